@@ -1,0 +1,3 @@
+from softsensor.cli import main
+
+main(prog_name="softsensor")

@@ -1,0 +1,1 @@
+"""What lab results do: the ledger, the bias filter and the interval."""

@@ -1,0 +1,1 @@
+"""Message payloads and line protocol."""

@@ -1,0 +1,1 @@
+"""Fitted models as they run: arrays and numba, with no training library."""

@@ -1,0 +1,52 @@
+"""The whole configuration."""
+
+import os
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from softsensor.settings.base import Section
+from softsensor.settings.files import Files
+from softsensor.settings.sensor import Name, Sensor
+from softsensor.settings.services import Http, InfluxDb, Mqtt
+
+
+class Settings(Section):
+    sensors: dict[Name, Sensor] = Field(min_length=1, description="Each sensor, under its target's name")
+    state_dir: Path = Field(
+        default_factory=lambda: Path(os.environ.get("STATE_DIRECTORY", "state").split(":")[0]),
+        validate_default=True,
+        description="Models and live state, relative to this file; else `$STATE_DIRECTORY`, else `state`",
+    )
+    timezone: str | None = Field(None, description="The zone of times that carry none, such as `Europe/Berlin`")
+    files: Files = Field(Files(), description="What settles an ambiguous data file")
+    mqtt: Mqtt = Field(Mqtt(), description="The broker")
+    influxdb: InfluxDb | None = Field(None, description="Where to write; estimates are kept locally either way")
+    http: Http = Field(Http(), description="The status page, `/health` and `/metrics`")
+
+    @field_validator("state_dir")
+    @classmethod
+    def _beside_the_file(cls, path: Path, info: ValidationInfo) -> Path:
+        return Path((info.context or {}).get("folder", ""), path.expanduser()).absolute()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError("name a zone of the tz database, such as Europe/Berlin or UTC") from None
+
+    @field_validator("sensors")
+    @classmethod
+    def _one_sensor_per_target(cls, sensors: dict[str, Sensor]) -> Any:
+        expanded: dict[str, Sensor] = {}
+        for name, sensor in sensors.items():
+            for target in sensor.targets or [name]:
+                if expanded.setdefault(target, sensor) != sensor:
+                    raise ValueError(f"{target!r} is the target of two sensors; rename one")
+                if (sensor.lab.field or target) in sensor.inputs:
+                    raise ValueError(f"{target!r} is both a target and its own input; take it out of `inputs`")
+        return expanded

@@ -1,0 +1,229 @@
+"""One sensor: its inputs, its lab, its model and its correction."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from softsensor.settings import formulas
+from softsensor.settings.base import Duration, Section
+from softsensor.settings.formulas import BATCH_AGE
+from softsensor.settings.models import Auto, ModelSettings
+from softsensor.settings.payloads import Payload, Waveform
+from softsensor.settings.topics import ASSET, Topic
+from softsensor.times import DAY, SECOND, format_duration
+from softsensor.wording import suggest
+
+MOST_CHANNELS = 10_000
+LONGEST_WINDOW = 100_000  # steps
+LONGEST_WAIT = 10_000  # steps
+USUAL_WAIT = 30 * SECOND
+
+
+def _name(name: str) -> str:
+    if not 0 < len(name) <= 200 or not name.isprintable() or "`" in name:
+        raise ValueError("a name has 1 to 200 printable characters and no backtick")
+    return name
+
+
+def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    low, high = bounds
+    if low is not None and high is not None and low >= high:
+        raise ValueError("write [lowest, highest], with null for no bound")
+    return bounds
+
+
+def _formula(text: str) -> str:
+    formulas.parse(text)
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Bounds = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
+Formula = Annotated[str, AfterValidator(_formula)]
+Span = Annotated[Duration, Field(gt=0)]
+
+
+class Spectrum(Section):
+    columns: str = Field(description="Pattern of the spectrum's columns in files, such as `nir_*`")
+    bands: list[tuple[float, float]] = Field([], description="Ranges to keep, by the number in each column's name")
+    snv: bool = Field(False, description="Standard normal variate: centre and scale each spectrum")
+    derivative: int = Field(0, ge=0, le=2, description="Order of the Savitzky-Golay derivative")
+    window: int | None = Field(None, ge=3, description="Savitzky-Golay window in channels; 11 with a derivative")
+
+    @field_validator("window")
+    @classmethod
+    def _odd(cls, window: int | None) -> int | None:
+        if window and window % 2 == 0:
+            raise ValueError("use an odd number of channels")
+        return window
+
+
+class Input(Section):
+    topic: Topic | None = Field(None, description="The input's own topic; else the sensor's")
+    field: str | None = Field(None, description="Its key in messages; else its name")
+    column: str | None = Field(None, description="Its column in files; else its name")
+    payload: Payload | None = Field(None, description="Layout of its messages; else the sensor's")
+    range: Bounds = Field((None, None), description="Physically possible values; a reading outside is a fault")
+    total: bool = Field(False, description="A counter: each step takes the last reading, not the mean")
+    on_change: bool = Field(False, description="Sent only when it changes, so silence means unchanged")
+    stale_after: Span | None = Field(None, description="Age at which a reading is stale; else learned in training")
+    use: bool = Field(True, description="`false` keeps it for formulas and out of the model")
+    spectrum: Spectrum | None = Field(None, description="Makes the input a spectrum")
+    waveform: Waveform | None = Field(None, description="Reduces a block of samples to one number")
+
+
+class Batch(Section):
+    field: str = Field("batch", description="The key in messages, and the column in files, that names the batch")
+    topic: Topic | None = Field(None, description="A topic of its own; else the name comes with the inputs")
+    start: str | None = Field(None, description="The key or column that gives the time at which the batch began")
+
+
+class Lab(Section):
+    topic: Topic | None = Field(None, description="Where lab results arrive")
+    field: str | None = Field(None, description="The result's key in messages and column in files; else the sensor")
+    every: Span | None = Field(None, description="How often results will come when live; else as in the history")
+    delay: Duration = Field(0, description="How late results come, wherever a file gives no `reported`")
+    longest_delay: Span = Field(7 * DAY, description="A result that comes later than this is refused")
+
+
+class Bias(Section):
+    kind: Literal["auto", "ewma", "kalman", "none"] = Field("auto", description="`auto` is chosen in training")
+    weight: float | None = Field(None, gt=0, le=1, description="For `ewma`, the newest result's share; else tuned")
+    noise: float | None = Field(None, gt=0, description="For `kalman`, the lab's standard deviation; else tuned")
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        for setting, kind in (("weight", "ewma"), ("noise", "kalman")):
+            if getattr(self, setting) is not None and self.kind != kind:
+                raise ValueError(f"`{setting}` goes with `kind: {kind}`")
+        return self
+
+
+class Sensor(Section):
+    inputs: dict[Name, Input] = Field(min_length=1, max_length=MOST_CHANNELS, description="Names, or name: settings")
+    topic: Topic | None = Field(None, description="Where the inputs arrive; `{asset}` stands for one level")
+    payload: Payload = Field(Payload(), description="Layout of the messages")
+    period: Span | None = Field(None, description="Time between estimates; without it, one per message")
+    wait: Duration | None = Field(None, description="How long a step waits, in message time, for a lagging input")
+    batch: Batch | None = Field(None, description="The field that names the batch, tool or run, or these settings")
+    running: Formula | None = Field(None, description="While this formula is false there is no estimate")
+    derived: dict[Name, Formula] = Field({}, description="Further model inputs, as name: formula")
+    targets: list[Name] = Field([], description="Several targets from one joint model; each becomes a sensor")
+    unit: str = Field("", description="The target's unit, for display")
+    limits: Bounds = Field((None, None), description="Physical limits of the target")
+    reach: float | None = Field(None, description="Report the hours until the estimate reaches this value")
+    lab: Lab = Field(Lab(), description="The lab results")
+    model: ModelSettings = Field(Auto(), description="The model")
+    bias: Bias = Field(Bias(), description="The correction from lab results")
+    publish: Topic | None = Field(None, description="A topic on which to publish each estimate")
+
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _short_inputs(cls, inputs: Any) -> Any:
+        if isinstance(inputs, dict):
+            return {name: settings or {} for name, settings in inputs.items()}
+        if not isinstance(inputs, list):
+            raise ValueError("write a list such as [temperature, ph], or name: settings for each input")
+        merged: dict[str, Any] = {}
+        for entry in inputs:
+            for name, settings in entry.items() if isinstance(entry, dict) else [(entry, None)]:
+                if str(name) in merged:
+                    raise ValueError(f"{name!r} is listed twice; remove one")
+                merged[str(name)] = settings or {}
+        return merged
+
+    @field_validator("batch", mode="before")
+    @classmethod
+    def _short_batch(cls, batch: Any) -> Any:
+        return {"field": batch} if isinstance(batch, str) else batch
+
+    @field_validator("model", "bias", mode="before")
+    @classmethod
+    def _short_kind(cls, section: Any) -> Any:
+        return {"kind": section} if isinstance(section, str) else section
+
+    @model_validator(mode="after")
+    def _formulas_fit(self) -> Self:
+        known = [name for name, settings in self.inputs.items() if not settings.spectrum]
+        if self.running and (stateful := self._check_formula("running", self.running, known)):
+            raise ValueError(f"running: only the present inputs may be used, not {stateful[0]}")
+        for name, formula in self.derived.items():
+            if name in self.inputs or name == BATCH_AGE:
+                raise ValueError(f"derived.{name}: an input has this name; choose another")
+            self._check_formula(f"derived.{name}", formula, known)
+            known.append(name)
+        if BATCH_AGE in self.inputs:
+            self._check_formula("inputs", BATCH_AGE, known)
+        if not self.signals:
+            raise ValueError("inputs: name at least one measured signal")
+        if not self.derived and not any(settings.use for settings in self.inputs.values()):
+            raise ValueError("inputs: every input has `use: false`; leave at least one for the model")
+        return self
+
+    def _check_formula(self, setting: str, formula: str, known: list[str]) -> list[str]:
+        """Returns whatever in the formula depends on the past."""
+        stateful = []
+        for term in formulas.parse(formula).walk():
+            problem = None
+            if term.name == BATCH_AGE or term.operation in formulas.BATCH_FUNCTIONS:
+                stateful.append(term.name or term.operation)
+                if not self.batch:
+                    problem = f"{stateful[-1]} needs batches; set `batch` to the field that names them"
+            elif term.operation == "name" and term.name not in known:
+                problem = f"{term.name!r} is not an input or an earlier derived input; {suggest(term.name, known)}"
+            elif term.operation in formulas.WINDOW_FUNCTIONS:
+                stateful.append(term.operation)
+                problem = self._window_problem(term.operands[1])
+            if problem:
+                raise ValueError(f"{setting} = {formula!r}: {problem}")
+        return stateful
+
+    def _window_problem(self, window: formulas.Term) -> str | None:
+        steps = window.number
+        if window.operation == "duration":
+            if not self.period:
+                return "a window in time needs `period`; set it, or give the window as a number of steps"
+            if steps % self.period:
+                return f"make the window a whole multiple of the period, {format_duration(self.period)}"
+            steps //= self.period
+        return f"a window may span {LONGEST_WINDOW} steps; use a longer period" if steps > LONGEST_WINDOW else None
+
+    @model_validator(mode="after")
+    def _timing_and_topics_fit(self) -> Self:
+        if self.wait and self.wait > (self.period or 0) * LONGEST_WAIT:
+            raise ValueError(f"wait: it needs a `period`, and may span {LONGEST_WAIT} of them")
+        if self.lab.delay > self.lab.longest_delay:
+            raise ValueError("lab.delay is longer than lab.longest_delay; raise lab.longest_delay")
+        if self.publish and {"+", "#"} & set(self.publish.split("/")):
+            raise ValueError(f"publish = {self.publish!r}: a topic to publish on cannot hold + or #")
+        per_asset = any(ASSET in (self.topic_of(name) or "") for name in self.signals)
+        if per_asset and self.publish and ASSET not in self.publish:
+            raise ValueError(f"publish = {self.publish!r}: add {ASSET}, as the inputs' topics have it")
+        return self
+
+    @property
+    def signals(self) -> dict[str, Input]:
+        """The inputs that are measured."""
+        return {name: settings for name, settings in self.inputs.items() if name != BATCH_AGE}
+
+    def topic_of(self, name: str) -> str | None:
+        return self.inputs[name].topic or self.topic
+
+    def layout(self, columns: Sequence[str]) -> dict[str, list[str]]:
+        """Each signal's channels: its own name or, for a spectrum, those of `columns` that match its pattern."""
+        return {
+            name: [c for c in columns if fnmatchcase(c, signal.spectrum.columns) and c not in self.inputs]
+            if signal.spectrum
+            else [name]
+            for name, signal in self.signals.items()
+        }
+
+    @property
+    def longest_wait(self) -> int:
+        if self.wait is not None or not self.period:
+            return self.wait or 0
+        # Inputs that share one plain message cannot lag behind each other.
+        together = len({self.topic_of(name) for name in self.signals}) == 1 and self.payload == Payload()
+        return 0 if together else min(max(self.period, USUAL_WAIT), self.period * LONGEST_WAIT)

@@ -1,0 +1,1 @@
+"""From readings to feature rows: alignment, input health, formulas, spectra and waveforms."""

@@ -1,0 +1,1 @@
+"""What is kept on disk: model versions, the journal, checkpoints and estimates."""

@@ -1,0 +1,1 @@
+"""Fitting, validation, tuning and the report."""
