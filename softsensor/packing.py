@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -30,7 +30,8 @@ def pack(value: Any) -> bytes:
             return item.item()
         if _CLASSES.get(type(item).__name__) is not type(item):
             raise TypeError(f"{type(item).__name__} is not storable")
-        return {"$class": [type(item).__name__, {f.name: getattr(item, f.name) for f in dataclasses.fields(item)}]}
+        fields = dataclasses.fields(cast(Any, item))
+        return {"$class": [type(item).__name__, {f.name: getattr(item, f.name) for f in fields}]}
 
     return json.dumps(value, default=describe, separators=(",", ":")).encode() + b"\n" + body
 
