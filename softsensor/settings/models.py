@@ -1,12 +1,119 @@
 """The settings of each model kind."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from softsensor.settings.base import Section
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from softsensor.settings.base import Duration, Section
+from softsensor.times import SECOND
+
+MOST_COMPONENTS = 100
 
 
 class Auto(Section):
     kind: Literal["auto"] = "auto"
 
 
-ModelSettings = Auto
+class Regression(Section):
+    log: bool = Field(False, description="Fit the logarithm of the target")
+
+
+class Latent(Section):
+    components: int | None = Field(None, ge=1, le=MOST_COMPONENTS, description="How many; else chosen by `rule`")
+    rule: Literal["press", "one_sigma", "q2", "randomisation"] = Field(
+        "press", description="How held-out errors choose the number of components"
+    )
+    scale: bool = Field(True, description="Give every input the same variance")
+
+
+class PlsOptions(Latent):
+    vip: float | None = Field(None, gt=0, le=1, description="Drop inputs whose VIP is below this, and refit")
+    osc: int = Field(0, ge=0, le=10, description="Directions unrelated to the target to remove first")
+    blocks: dict[str, list[str]] = Field({}, description="Groups of inputs that weigh the same, as name: [inputs]")
+    products: bool = Field(False, description="Add the inputs' squares and products")
+
+    @model_validator(mode="after")
+    def _blocks_or_products(self) -> Self:
+        if self.blocks and self.products:
+            raise ValueError("a product of two inputs belongs to no block; write those you need under `derived`")
+        return self
+
+
+class Pls(PlsOptions, Regression):
+    kind: Literal["pls"] = "pls"
+    robust: bool = Field(False, description="Give less weight to samples that disagree with the rest")
+
+
+class PlsDa(PlsOptions):
+    kind: Literal["pls_da"] = "pls_da"
+    classes: list[str] = Field(min_length=2, max_length=50, description="The names that lab results may take")
+
+    @field_validator("classes")
+    @classmethod
+    def _distinct(cls, classes: list[str]) -> list[str]:
+        if len(set(classes)) < len(classes):
+            raise ValueError("name each class once")
+        return classes
+
+
+class Rpls(Latent):
+    kind: Literal["rpls"] = "rpls"
+    forgetting: float = Field(0.98, ge=0.5, le=1, description="The weight that old results keep at each new one")
+
+
+class Pcr(Latent, Regression):
+    kind: Literal["pcr"] = "pcr"
+
+
+class KernelPls(Latent, Regression):
+    kind: Literal["kernel_pls"] = "kernel_pls"
+    width: float | None = Field(
+        None, ge=0.01, le=100, description="Of the Gaussian kernel, in typical distances between samples; else chosen"
+    )
+
+
+class Lwpls(Latent, Regression):
+    kind: Literal["lwpls"] = "lwpls"
+    neighbours: int | None = Field(None, ge=3, description="Samples in each local fit; else chosen")
+
+
+class Mlp(Regression):
+    kind: Literal["mlp"] = "mlp"
+    hidden: int = Field(8, ge=1, le=200, description="Units in the hidden layer")
+    activation: Literal["tanh", "logistic"] = Field("tanh", description="The hidden units' response")
+    alpha: float | None = Field(None, ge=0, description="Penalty on large weights; else chosen")
+
+
+class Gbrt(Regression):
+    kind: Literal["gbrt"] = "gbrt"
+    n_estimators: int = Field(100, ge=1, le=10_000, description="Number of trees")
+    learning_rate: float = Field(0.1, gt=0, le=1, description="Each tree's share")
+    max_depth: int | None = Field(3, ge=1, le=64, description="Most splits from root to leaf; null for no limit")
+    min_samples_split: int = Field(2, ge=2, le=10**9, description="Fewest samples in a node that is split")
+    min_samples_leaf: int = Field(1, ge=1, le=10**9, description="Fewest samples in a leaf")
+    subsample: float = Field(1, gt=0, le=1, description="Share of the samples that each tree sees")
+    max_features: float = Field(1, gt=0, le=1, description="Share of the inputs that each split considers")
+    max_leaf_nodes: int | None = Field(None, ge=2, le=10**6, description="Most leaves in a tree")
+    loss: Literal["squared_error", "absolute_error"] = Field("squared_error", description="What the trees reduce")
+    random_state: int = Field(0, ge=0, lt=2**32, description="Seed of sampling and tuning")
+    tune: Literal["foa"] | None = Field(None, description="`foa` searches the first six settings, starting from them")
+    flies: int = Field(6, ge=1, le=1000, description="For `foa`, candidates in each generation")
+    generations: int = Field(8, ge=1, le=1000, description="For `foa`, the number of generations")
+    time_budget: Duration = Field(80 * SECOND, gt=0, description="For `foa`, the time after which the search stops")
+
+
+class Typed(Section):
+    kind: Literal["linear"] = "linear"
+    coefficients: dict[str, float] = Field(min_length=1, description="In plant units, as input: coefficient")
+    intercept: float = Field(0, description="The constant term")
+
+
+def _auto_unless_named(given: Any) -> Any:
+    return {"kind": "auto", **given} if isinstance(given, dict) else given
+
+
+ModelSettings = Annotated[
+    Auto | Pls | PlsDa | Rpls | Pcr | KernelPls | Lwpls | Mlp | Gbrt | Typed,
+    Field(discriminator="kind"),
+    BeforeValidator(_auto_unless_named),
+]
