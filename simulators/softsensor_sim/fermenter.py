@@ -24,7 +24,7 @@ A_1, A_2, A_3 = 0.143, 4e-7, 1e-4  # carbon dioxide
 GAMMA, C_AB, K_W = 1e-5, 3.0, 1e-14  # acidity
 R_Q1, R_Q2, JACKET_A, JACKET_B, RC_BROTH, RC_WATER = 60.0, 1.6783e-4, 1000.0, 0.6, 1500.0, 2000.0  # heat
 COLD_WATER, HOT_WATER = 289.8, 323.0
-LAMBDA = 1.0039e-4  # evaporation: the often quoted 2.5e-4 ends 15% above the original simulator's biomass
+LAMBDA = 1.0039e-4  # evaporation: the often quoted 2.5e-4 ends 18% above the original simulator's biomass
 
 PH_SET, TEMPERATURE_SET, FEED_BELOW = 5.0, 298.0, 0.3
 MOST_BASE, MOST_ACID, ACID_DEAD_BAND = 0.1, 1e-5, 0.01
