@@ -1,0 +1,34 @@
+"""Why a message was not used."""
+
+import reprlib
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Cause(StrEnum):
+    TOO_LARGE = "too_large"
+    TOO_DEEP = "too_deep"
+    NOT_UTF8 = "not_utf8"
+    MALFORMED = "malformed"
+    BAD_VALUE = "bad_value"
+    BAD_TIME = "bad_time"
+    BAD_NAME = "bad_name"
+    NO_INPUTS = "no_inputs"
+    RETAINED = "retained"
+    NO_BIRTH = "no_birth"
+
+
+class Refusal(NamedTuple):
+    cause: str
+    topic: str
+    detail: str  # one short printable line
+
+
+class Refused(Exception):
+    def __init__(self, cause: Cause, detail: str) -> None:
+        self.cause, self.detail = cause, detail
+
+
+_brief = reprlib.Repr()
+_brief.maxlevel, _brief.maxstring, _brief.maxlist = 2, 60, 12
+shown = _brief.repr  # a sender's text or value, made short and safe for a log
