@@ -92,7 +92,7 @@ def decompose(x: Floats, squared: bool, yx: Floats, gain: Floats, most: int) -> 
 
 @kernel
 def absorb(scatter: Floats, keep: float, anchor: Floats, refill: float, deviation: Floats, share: float) -> Floats:
-    """keep × scatter + refill × anchor + share × the outer product of a deviation with its first columns."""
+    """keep × scatter + refill × anchor + share × the outer product of the deviation."""
     out = np.empty(scatter.shape)
     for i in range(scatter.shape[0]):
         pull = share * deviation[i]

@@ -14,7 +14,8 @@ from softsensor.models.wrappers import Selected
 from softsensor.packing import storable
 
 ANCHOR = 0.05  # the share of the training covariance that is never forgotten, so a quiet plant cannot wind the model up
-WILDEST_VALUE = 30  # standard deviations from the mean, of an input or a result
+FAMILIAR = 10  # standard deviations of an input or a result; a sample further out pulls no harder than one here
+WILDEST_VALUE = 1000  # standard deviations; beyond them lies a fault, not a new operating point
 WILDEST_MOVE = 3  # standard deviations of the target, by which one result may move the estimates
 
 
@@ -57,18 +58,27 @@ class RecursivePls(AdaptiveModel):
     def evaluate(self, rows: Floats) -> Floats:
         return self.as_trained.evaluate(rows)
 
+    def fill(self, rows: Floats) -> Floats:
+        """The rows to which a line applies: gaps are inferred, and features that are not in use are 0."""
+        filled = np.zeros(rows.shape)
+        filled[:, self.columns] = self.filler.fill(rows.take(self.columns, axis=1))
+        return filled
+
     def start(self) -> Memory:
         return self.trained
 
     def learn(self, memory: Memory, row: Floats, result: float) -> Memory:
         deviation = np.append(self.filler.fill(row[None, self.columns]), result) - memory.mean
         variance = np.maximum(memory.scatter.diagonal() / memory.weight, self._trained_variance)
-        if not (np.abs(deviation) <= WILDEST_VALUE * np.sqrt(variance)).all():
+        distance = float((np.abs(deviation) / np.sqrt(variance)).max())
+        if not distance <= WILDEST_VALUE:
             return memory
-        weight = self.forgetting * memory.weight + 1
+        trust = (FAMILIAR / max(distance, FAMILIAR)) ** 2
+        weight = self.forgetting * memory.weight + trust
+        share = trust / weight
         refill = ANCHOR / self.trained.weight if self.forgetting < 1 else 0.0
-        scatter = absorb(memory.scatter, self.forgetting, self.trained.scatter, refill, deviation, 1 - 1 / weight)
-        learned = Memory.solve(weight, memory.mean + deviation / weight, scatter, self.components, self.scale)
+        scatter = absorb(memory.scatter, self.forgetting, self.trained.scatter, refill, deviation, trust * (1 - share))
+        learned = Memory.solve(weight, memory.mean + share * deviation, scatter, self.components, self.scale)
         change = np.append(learned.slopes - memory.slopes, 0.0)
         moved = (project(change[None], self.trained.scatter) * change).sum() / self.trained.weight
         return learned if moved <= WILDEST_MOVE**2 * variance[-1] else memory

@@ -58,7 +58,7 @@ class PlsDa(PlsOptions):
 
 class Rpls(Latent):
     kind: Literal["rpls"] = "rpls"
-    forgetting: float = Field(0.98, ge=0.5, le=1, description="The weight that old results keep at each new one")
+    forgetting: float = Field(0.95, ge=0.5, le=1, description="The weight that old results keep at each new one")
 
 
 class Pcr(Latent, Regression):
@@ -97,7 +97,7 @@ class Gbrt(Regression):
     loss: Literal["squared_error", "absolute_error"] = Field("squared_error", description="What the trees reduce")
     random_state: int = Field(0, ge=0, lt=2**32, description="Seed of sampling and tuning")
     tune: Literal["foa"] | None = Field(None, description="`foa` searches the first six settings, starting from them")
-    flies: int = Field(6, ge=1, le=1000, description="For `foa`, candidates in each generation")
+    flies: int = Field(8, ge=1, le=1000, description="For `foa`, candidates in each generation")
     generations: int = Field(8, ge=1, le=1000, description="For `foa`, the number of generations")
     time_budget: Duration = Field(80 * SECOND, gt=0, description="For `foa`, the time after which the search stops")
 
@@ -109,7 +109,11 @@ class Typed(Section):
 
 
 def _auto_unless_named(given: Any) -> Any:
-    return {"kind": "auto", **given} if isinstance(given, dict) else given
+    if not isinstance(given, dict) or "kind" in given:
+        return given
+    if strays := [key for key in given if key not in Auto.model_fields]:
+        raise ValueError(f"`{strays[0]}` needs a `kind`, such as pls or gbrt; add it")
+    return {"kind": "auto", **given}
 
 
 ModelSettings = Annotated[

@@ -71,7 +71,7 @@ def _learn(settings: ModelSettings, given: Samples) -> Fit:
         model = _recursive(settings, samples, fitted.findings["components"], len(given.names), columns, filler)
     elif isinstance(settings, PlsDa):
         model, estimates = Discriminant(settings.classes, model), winners(estimates)
-        if unseen := [name for name, seen in zip(settings.classes, samples.y.any(axis=0), strict=True) if not seen]:
+        if unseen := [name for j, name in enumerate(settings.classes) if not samples.y[:, j].any()]:
             notes.append(f"No lab result has the class {listed(unseen)}, so the model will never give it.")
     elif isinstance(settings, Regression) and settings.log:
         model, estimates = Exponential(model), np.exp(estimates)

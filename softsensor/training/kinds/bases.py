@@ -42,7 +42,8 @@ class Basis:
     def vip(self, count: int) -> Floats:
         """Variable importance in projection. Its squares average 1."""
         explained = self.explained[:count]
-        return np.sqrt(len(self.mean) * (explained / explained.sum()) @ self.weights[:count] ** 2)
+        vip: Floats = np.sqrt(len(self.mean) * (explained / explained.sum()) @ self.weights[:count] ** 2)
+        return vip
 
 
 def moments(values: Floats, scale: bool = True, trust: Floats | None = None) -> tuple[Floats, Floats]:

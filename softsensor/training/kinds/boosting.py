@@ -63,7 +63,7 @@ def _before_rounding(thresholds: Floats) -> Floats:
     """The exact trainer rounds features to single precision. These limits sort unrounded features the same way."""
     below = thresholds.astype(np.float32)
     below = np.where(below > thresholds, np.nextafter(below, -np.inf), below)
-    middle = (below.astype(float) + np.nextafter(below, np.inf)) / 2
+    middle: Floats = (below.astype(float) + np.nextafter(below, np.inf)) / 2
     return np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
 
 

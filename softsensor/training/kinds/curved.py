@@ -1,6 +1,7 @@
 """Fits the smooth nonlinear models: kernel PLS, locally weighted PLS and the network."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -95,8 +96,7 @@ def fit_mlp(settings: Mlp, samples: Samples) -> Fit:
         for alpha in (PENALTIES if settings.alpha is None else [settings.alpha])
     }
     choice = choose(Latent(components=1), samples, candidates, 1, MOST_TRIAL)
-    choice.findings.clear()  # a network has no components
-    return _fit(choice, samples, MOST_FITTED)
+    return replace(_fit(choice, samples, MOST_FITTED), findings={})  # a network has no components
 
 
 def _spaces(samples: Samples) -> dict[int, str]:

@@ -25,6 +25,6 @@ def search(
         yield swarm, float(least)
         landed = np.clip(swarm + radius * rng.uniform(-1, 1, (flies, len(start))), low, high)
         smells = losses(landed)
-        if smells[best := np.argmin(smells)] < least:
+        if smells[best := int(np.argmin(smells))] < least:
             swarm, least = landed[best], smells[best]
         radius = radius * SHRINK

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -53,9 +54,9 @@ def fit_gbrt(settings: Gbrt, samples: Samples) -> Fit:
 
 def _trainer(settings: Gbrt, samples: Samples) -> Callable[[Floats, Floats], Boosted]:
     """All folds use the trainer that the whole of the samples calls for."""
-    shared = settings.model_dump(include={"learning_rate", "max_depth", "max_leaf_nodes", "loss", "random_state"}) | {
-        "max_features": float(settings.max_features)
-    }
+    shared: dict[str, Any] = settings.model_dump(
+        include={"learning_rate", "max_depth", "max_leaf_nodes", "loss", "random_state"}
+    ) | {"max_features": float(settings.max_features)}
     if samples.x.size <= MOST_EXACT:
         return lambda x, y: exact_trees(x, y[:, 0], **shared | settings.model_dump(include=set(RANGES)))
     leaf = max(settings.min_samples_leaf, (settings.min_samples_split + 1) // 2)
@@ -81,20 +82,20 @@ def _tune(settings: Gbrt, samples: Samples) -> tuple[Gbrt, list[float]]:
     low, high = np.minimum(LOW, start), np.maximum(HIGH, start)
 
     def errors(places: Floats) -> list[float]:
-        """Flies that have not set off by the deadline stay unscored."""
-        jobs = (delayed(tuning_error)(settings_at(p, settings), samples) for p in places if time.monotonic() < deadline)
-        scored = workers(jobs)
+        """After the first, flies that have not set off by the deadline stay unscored."""
+        in_time = (place for fly, place in enumerate(places) if not fly or time.monotonic() < deadline)
+        scored = workers(delayed(tuning_error)(settings_at(place, settings), samples) for place in in_time)
         advance(len(places))
         return [*scored, *[np.inf] * (len(places) - len(scored))]
 
-    curve, place = [], start
+    best = []
     with (
         progress("Tuning the trees", 1 + settings.flies * settings.generations) as advance,
         Parallel(n_jobs=-1, pre_dispatch="n_jobs", batch_size=1) as workers,
     ):
         steps = foa.search(errors, start, low, high, settings.flies, settings.random_state)
-        for place, error in islice(steps, 1 + settings.generations):  # noqa: B007
-            curve.append(error)
+        for step in islice(steps, 1 + settings.generations):
+            best.append(step)
             if time.monotonic() >= deadline:
                 break
-    return settings_at(place, settings), curve
+    return settings_at(best[-1][0], settings), [error for _, error in best]

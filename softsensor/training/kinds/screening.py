@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softsensor.arrays import Floats, Ints
+from softsensor.arrays import Bools, Floats, Ints
 from softsensor.errors import DataError
 from softsensor.models.gaps import fillable
 from softsensor.models.pls import EXHAUSTED
@@ -33,7 +33,7 @@ def screen(samples: Samples, with_gaps: bool) -> Screened:
     reasons = np.full(x.shape[1], "", object)
     while True:  # leaving samples out can leave an input constant
         if len(rows) < FEWEST_SAMPLES:
-            lacking = listed(name for name, gaps in zip(samples.names, np.isnan(x).any(axis=0), strict=True) if gaps)
+            lacking = listed(samples.names[j] for j in np.flatnonzero(np.isnan(x).any(axis=0)))
             raise DataError(
                 f"a model needs at least {FEWEST_SAMPLES} lab results with their inputs, and there are {len(rows)}; "
                 + (f"add results, or remove inputs that have gaps: {lacking}" if lacking else "add results")
@@ -65,7 +65,7 @@ def screen(samples: Samples, with_gaps: bool) -> Screened:
     return Screened(replace(kept, x=np.ascontiguousarray(kept.x)), rows, columns, left_out, notes)
 
 
-def constant(values: Floats) -> np.ndarray:
+def constant(values: Floats) -> Bools:
     """Which columns vary by no more than rounding."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     return np.asarray(~(high - low > 1000 * EXHAUSTED * np.abs(high)))
