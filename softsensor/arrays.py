@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Texts = NDArray[np.object_]
+Records = NDArray[Any]  # structured, or of a small integer type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,3 +34,26 @@ def project(rows: Floats, matrix: Floats) -> Floats:
             for j in range(matrix.shape[1]):
                 out[i, j] += value * matrix[k, j]
     return out
+
+
+def record(**fields: float) -> Records:
+    """One record, typed by its starting values, which a kernel reads and writes by field name."""
+    return np.array(tuple(fields.values()), np.dtype([(name, type(v)) for name, v in fields.items()], align=True))
+
+
+class PerAsset:
+    """An array with one row of state for each asset, so that one kernel call serves them all."""
+
+    def __init__(self, blank: Records, *shape: int) -> None:
+        self._blank = np.broadcast_to(blank, shape + blank.shape)
+        self.rows: Records = np.empty((0, *self._blank.shape), blank.dtype)
+
+    def reserve(self, assets: int) -> None:
+        if (have := len(self.rows)) < assets:
+            grown = np.zeros((max(assets, have + have // 4), *self._blank.shape), self._blank.dtype)
+            grown[:have], grown[have:] = self.rows, self._blank
+            self.rows = grown
+
+    def as_bytes(self) -> Records:
+        """A writable view of the state, with one row of bytes for each asset."""
+        return self.rows.reshape(len(self.rows), self._blank.size).view(np.uint8)

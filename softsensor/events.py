@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from softsensor.arrays import Bools, Floats, Ints, Texts
+from softsensor.packing import storable
 
 GOOD, UNCERTAIN, BAD = range(3)
 STATUSES = ("good", "uncertain", "bad")
@@ -43,6 +44,7 @@ class Readings(Table):
     stamped: Bools  # False where `time` is only the arrival time
 
 
+@storable
 @dataclass(frozen=True)
 class LabResult:
     asset: str
@@ -81,10 +83,16 @@ class Estimates(Table):
     score: Floats  # a classifier's score
     remaining: Floats  # hours until the sensor's `reach` is reached
     remaining_lower: Floats  # its cautious bound
-    inputs: Floats  # each channel's value for the step, as measured
+    t2: Floats  # Hotelling's T² of the inputs, as a share of its limit
+    spe: Floats  # their squared prediction error, likewise
+    inputs: Floats  # each channel's value for the step, as measured; not finite where there was none
     features: Floats  # the row that the model saw
-    batch_start: Ints
+    recipe: Ints  # fingerprint of what the columns of `inputs` and `features` mean
+    batch_start: Ints  # also tells one batch from the next
+    spread: Floats  # the standard error that training expects, before calibration
+    last_lab: Floats  # what holding the last lab result would have shown
     usable: Bools  # a lab result drawn at this step may be learned from
+    unfamiliar: Bools  # the inputs are unlike those of training
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ DAY = 24 * HOUR
 NEVER = -(2**62)  # earlier than any time, with room for arithmetic
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 UNITS = {"d": DAY, "h": HOUR, "min": MINUTE, "ms": 1, "m": MINUTE, "s": SECOND}
 DURATION_PART = rf"([0-9]{{1,12}}(?:\.[0-9]{{1,9}})?) ?({'|'.join(UNITS)})"
 LONGEST_DURATION = 36500 * DAY
@@ -32,7 +33,7 @@ def format_duration(duration: int) -> str:
 
 def from_datetime(moment: datetime) -> int:
     """Rounded up, so that a reading never counts toward a step that ended before it."""
-    return -((EPOCH - moment) // timedelta(milliseconds=1))
+    return -((EPOCH - moment) // _MILLISECOND)
 
 
 def format_time(time: int) -> str:

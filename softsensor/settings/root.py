@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, field_validator
 
 from softsensor.settings.base import Section
 from softsensor.settings.files import Files
 from softsensor.settings.sensor import Name, Sensor
-from softsensor.settings.services import Http, InfluxDb, Mqtt
+from softsensor.settings.services import File, Http, InfluxDb, Mqtt, Store
 
 
 class Settings(Section):
     sensors: dict[Name, Sensor] = Field(min_length=1, description="Each sensor, under its target's name")
-    state_dir: Path = Field(
+    state_dir: File = Field(
         default_factory=lambda: Path(os.environ.get("STATE_DIRECTORY", "state").split(":")[0]),
         validate_default=True,
         description="Models and live state, relative to this file; else `$STATE_DIRECTORY`, else `state`",
@@ -25,11 +25,7 @@ class Settings(Section):
     mqtt: Mqtt = Field(Mqtt(), description="The broker")
     influxdb: InfluxDb | None = Field(None, description="Where to write; estimates are kept locally either way")
     http: Http = Field(Http(), description="The status page, `/health` and `/metrics`")
-
-    @field_validator("state_dir")
-    @classmethod
-    def _beside_the_file(cls, path: Path, info: ValidationInfo) -> Path:
-        return Path((info.context or {}).get("folder", ""), path.expanduser()).absolute()
+    store: Store = Field(Store(), description="What the local store keeps")
 
     @field_validator("timezone")
     @classmethod

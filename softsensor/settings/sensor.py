@@ -11,7 +11,7 @@ from softsensor.settings.base import Duration, Section
 from softsensor.settings.formulas import BATCH_AGE
 from softsensor.settings.models import Auto, ModelSettings
 from softsensor.settings.payloads import Payload, Waveform
-from softsensor.settings.topics import ASSET, Topic
+from softsensor.settings.topics import Topic
 from softsensor.times import DAY, SECOND, format_duration
 from softsensor.wording import suggest
 
@@ -69,6 +69,7 @@ class Input(Section):
     total: bool = Field(False, description="A counter: each step takes the last reading, not the mean")
     on_change: bool = Field(False, description="Sent only when it changes, so silence means unchanged")
     stale_after: Span | None = Field(None, description="Age at which a reading is stale; else learned in training")
+    frozen_after: Span | None = Field(None, description="Time at one value that means frozen; else learned")
     use: bool = Field(True, description="`false` keeps it for formulas and out of the model")
     spectrum: Spectrum | None = Field(None, description="Makes the input a spectrum")
     waveform: Waveform | None = Field(None, description="Reduces a block of samples to one number")
@@ -77,15 +78,18 @@ class Input(Section):
 class Batch(Section):
     field: str = Field("batch", description="The key in messages, and the column in files, that names the batch")
     topic: Topic | None = Field(None, description="A topic of its own; else the name comes with the inputs")
+    payload: Payload | None = Field(None, description="Layout of its messages; else as on the same topic, else plain")
     start: str | None = Field(None, description="The key or column that gives the time at which the batch began")
 
 
 class Lab(Section):
     topic: Topic | None = Field(None, description="Where lab results arrive")
     field: str | None = Field(None, description="The result's key in messages and column in files; else the sensor")
+    payload: Payload | None = Field(None, description="Layout of its messages; else as on the same topic, else plain")
     every: Span | None = Field(None, description="How often results will come when live; else as in the history")
     delay: Duration = Field(0, description="How late results come, wherever a file gives no `reported`")
-    longest_delay: Span = Field(7 * DAY, description="A result that comes later than this is refused")
+    longest_delay: Span = Field(7 * DAY, description="A result that comes later than this is not used")
+    hold_back: bool = Field(True, description="Hold back an implausible result until another agrees with it")
 
 
 class Bias(Section):
@@ -198,15 +202,16 @@ class Sensor(Section):
             raise ValueError("lab.delay is longer than lab.longest_delay; raise lab.longest_delay")
         if self.publish and {"+", "#"} & set(self.publish.split("/")):
             raise ValueError(f"publish = {self.publish!r}: a topic to publish on cannot hold + or #")
-        per_asset = any(ASSET in (self.topic_of(name) or "") for name in self.signals)
-        if per_asset and self.publish and ASSET not in self.publish:
-            raise ValueError(f"publish = {self.publish!r}: add {ASSET}, as the inputs' topics have it")
         return self
 
     @property
     def signals(self) -> dict[str, Input]:
         """The inputs that are measured."""
-        return {name: settings for name, settings in self.inputs.items() if name != BATCH_AGE}
+        return {
+            name: one.model_copy(update={"on_change": True}) if (one.payload or self.payload).on_change else one
+            for name, one in self.inputs.items()
+            if name != BATCH_AGE
+        }
 
     def topic_of(self, name: str) -> str | None:
         return self.inputs[name].topic or self.topic
@@ -225,5 +230,6 @@ class Sensor(Section):
         if self.wait is not None or not self.period:
             return self.wait or 0
         # Inputs that share one plain message cannot lag behind each other.
-        together = len({self.topic_of(name) for name in self.signals}) == 1 and self.payload == Payload()
+        topics = {self.topic_of(name) for name in self.signals}
+        together = len(topics) == 1 and all((one.payload or self.payload) == Payload() for one in self.inputs.values())
         return 0 if together else min(max(self.period, USUAL_WAIT), self.period * LONGEST_WAIT)

@@ -1,0 +1,133 @@
+"""The Python interface, for notebooks. The commands are built on it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from softsensor.backtest import Backtest, backtest, estimates_frame
+from softsensor.engine import SensorEngine
+from softsensor.errors import DataError, UserError
+from softsensor.events import DEFAULT_ASSET, LabResult, Readings, Recording
+from softsensor.formats.tables import read_recordings
+from softsensor.progress import progress
+from softsensor.settings.loading import load_settings, validate
+from softsensor.settings.root import Settings
+from softsensor.store.models import Models
+from softsensor.times import NEVER, from_datetime
+from softsensor.wording import suggest
+
+if TYPE_CHECKING:
+    from softsensor.training.train import Training
+
+Config = Settings | Mapping[str, Any] | str | Path
+Tables = Any  # a file, a folder, a polars or pandas frame, or a list of them
+
+
+def settings_from(config: Config) -> Settings:
+    if isinstance(config, Settings):
+        return config
+    return validate(config) if isinstance(config, Mapping) else load_settings(config)
+
+
+def read(
+    settings: Settings, data: Tables, lab: Tables, channels: dict[str, list[str]] | None = None
+) -> dict[str, Recording]:
+    data, lab = (tables if isinstance(tables, list | tuple) else [tables] for tables in (data, lab))
+    with progress("Reading", None):
+        return read_recordings(settings, data, lab, channels)
+
+
+@contextmanager
+def naming(sensor: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise type(error)(f"sensor {sensor!r}: {error}") from None
+
+
+def train(config: Config, data: Tables, lab: Tables = (), *, shadow: bool = False) -> dict[str, "Training"]:
+    """Fit every sensor, then store each model as the live one or, with `shadow`, as a candidate beside it."""
+    from softsensor.training.train import train_sensor  # scikit-learn takes a second to import
+
+    settings = settings_from(config)
+    recordings, trainings = read(settings, data, lab), {}
+    for name, sensor in settings.sensors.items():
+        with naming(name), progress(f"Training {name}", None):
+            trainings[name] = train_sensor(name, sensor, recordings)
+    for name, training in trainings.items():
+        models = Models(settings.state_dir, name)
+        trainings[name] = replace(training, trained=models.add(training.trained))
+        (models.shadow if shadow else models.promote)(trainings[name].trained.version)
+    return trainings
+
+
+def engines(settings: Settings, version: str | None = None) -> dict[str, SensorEngine]:
+    stores = {name: Models(settings.state_dir, name) for name in settings.sensors}
+    return {
+        name: SensorEngine(settings.sensors[name], models.load(version) if version else models.live())
+        for name, models in stores.items()
+    }
+
+
+def replay(config: Config, data: Tables, lab: Tables = (), *, version: str | None = None) -> dict[str, Backtest]:
+    """Run recorded data through the live engine, from the state that training left."""
+    settings = settings_from(config)
+    loaded = engines(settings, version)
+    recordings = read(settings, data, lab, {name: engine.trained.channels for name, engine in loaded.items()})
+    return {name: backtest(engine, recordings[name]) for name, engine in loaded.items()}
+
+
+def load(config: Config, *, version: str | None = None) -> dict[str, "SoftSensor"]:
+    """Each sensor as training left it, ready to be fed. The daemon's state is not touched."""
+    settings = settings_from(config)
+    return {name: SoftSensor(engine, settings.timezone) for name, engine in engines(settings, version).items()}
+
+
+class SoftSensor:
+    def __init__(self, engine: SensorEngine, timezone: str | None) -> None:
+        self.engine, self._timezone = engine, timezone
+
+    def feed(
+        self,
+        time: datetime | str,
+        inputs: Mapping[str, float | Sequence[float] | None],
+        *,
+        asset: str = DEFAULT_ASSET,
+        batch: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Take one set of readings, a spectrum as a sequence, and give the estimates of the steps that it closes."""
+        trained, sensor = self.engine.trained, self.engine.sensor
+        layout, row = sensor.layout(trained.channels), dict.fromkeys(trained.channels, np.nan)
+        for name, value in inputs.items():
+            if name not in layout and name not in row:
+                raise DataError(f"{name!r} is not an input; {suggest(name, layout)}")
+            try:
+                row |= zip(layout.get(name, [name]), np.array(value, float).reshape(-1).tolist(), strict=True)
+            except (TypeError, ValueError):
+                raise DataError(f"{name} takes {len(layout.get(name, [name]))} number(s), not {value!r:.80}") from None
+        at, names = np.array([self._time(time)]), np.array([asset, batch and str(batch)], object)
+        values = np.abs(values := np.array([list(row.values())]), where=np.isinf(values), out=values)
+        readings = Readings(at, names[:1], values, names[1:], np.array([NEVER]), at, np.array([True]))
+        return estimates_frame(trained.name, sensor, self.engine.feed(readings)).to_dicts()
+
+    def lab(self, drawn: datetime | str, value: float, *, asset: str = DEFAULT_ASSET) -> str:
+        """Take a lab result, known from now on, and say what became of it: `used`, `held`, `duplicate`, ..."""
+        if not np.isfinite(value):
+            raise DataError(f"a lab result must be a finite number, not {value}")
+        self.engine.feed(LabResult(asset, self._time(drawn), float(value)))
+        return self.engine.answers()[-1].state
+
+    def _time(self, time: datetime | str) -> int:
+        try:
+            moment = datetime.fromisoformat(time) if isinstance(time, str) else time
+        except ValueError:
+            raise DataError(f"{time!r} is not an ISO 8601 time, such as 2026-01-31T08:00:00Z") from None
+        if not moment.tzinfo and not self._timezone:
+            raise DataError(f"{time} has no time zone; give it one, or set `timezone`")
+        return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self._timezone or "UTC")))

@@ -1,0 +1,46 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+import polars as pl
+
+from softsensor import api
+from softsensor.backtest import Backtest
+from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_scores, lab_option
+from softsensor.events import STATUSES
+from softsensor.formats.tables import write_table
+from softsensor.settings.sensor import Sensor
+
+
+@click.command()
+@config_argument
+@data_argument
+@lab_option
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the estimates: CSV, TSV or Parquet."
+)
+@click.option("--model", "version", metavar="VERSION", help="Replay this version instead of the live one.")
+def replay(config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], out: Path | None, version: str | None) -> None:
+    """Run recorded DATA through the live engine and score it. The live state is left alone."""
+    settings = api.settings_from(config)
+    backtests = api.replay(settings, data, lab, version=version)
+    if out:
+        write_table(pl.concat([one.estimates for one in backtests.values()], how="diagonal"), out)
+    for name, backtest in backtests.items():
+        echo_backtest(name, settings.sensors[name], backtest)
+
+
+def echo_backtest(name: str, sensor: Sensor, backtest: Backtest) -> None:
+    status = backtest.estimates["status"]
+    shares = ", ".join(f"{(status == kind).sum() / max(len(status), 1):.1%} {kind}" for kind in STATUSES)
+    click.echo(f"{name}: {len(status):,} estimates, {shares}")
+    if backtest.scored:
+        click.echo(f"  Against {backtest.scored:,} lab results, each scored before it was learned from:")
+        scores = {contender: asdict(score) for contender, score in backtest.scores.items()}
+        if scores["never adapted"] == scores["uncorrected"]:
+            del scores["never adapted"]
+        echo_scores(scores, sensor.model.kind == "pls_da")
+    else:
+        click.echo("  There is no lab result to score against.")
+    reasons = backtest.estimates.filter(status != "good")["reason"].value_counts(sort=True).head(3)
+    echo_notes([*backtest.notes, *(f"{count:,} estimates: {reason}." for reason, count in reasons.rows())])

@@ -1,0 +1,44 @@
+"""The lab ledger's entries. Everything that an asset has learned can be worked out again from them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from softsensor.arrays import Floats
+from softsensor.packing import storable
+
+# The last three appear only in the answer to a result, never in the ledger.
+State = Literal["used", "held", "unused", "withdrawn", "waiting", "duplicate", "refused"]
+
+
+@storable
+@dataclass(frozen=True)
+class Pairing:
+    """The step at which a sample was drawn, and what was published for it."""
+
+    time: int
+    batch: str
+    batch_start: int
+    inputs: Floats
+    features: Floats
+    recipe: int
+    usable: bool
+    unfamiliar: bool
+    model: str
+    published: float
+    raw: float
+    spread: float
+    last_lab: float
+
+
+@storable
+@dataclass(frozen=True)
+class Entry:
+    asset: str
+    number: int  # in order of arrival within the asset; 0 outside the ledger
+    drawn: int
+    reported: int  # the first step that it affected
+    value: float
+    state: State
+    note: str = ""
+    step: Pairing | None = None
+    earlier: list[tuple[int, float]] = field(default_factory=list)  # until when it had which value

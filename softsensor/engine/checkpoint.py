@@ -1,0 +1,108 @@
+"""An engine's state as bytes for each asset, and back into an engine whose settings or model may have changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softsensor.arrays import PerAsset
+from softsensor.engine.recipes import Remade, fingerprint
+from softsensor.engine.sensor import SensorEngine
+from softsensor.packing import pack, unpack
+from softsensor.wording import listed
+
+FEATURES = "lags and totals"
+
+
+class Saved(NamedTuple):
+    asset: str
+    part: str  # "signals" changes with every reading, "lab" only with a result
+    state: bytes
+
+
+def _sections(engine: SensorEngine) -> dict[str, tuple[int, list[PerAsset]]]:
+    """Each section is kept for as long as the fingerprint of what gives it meaning stays the same."""
+    sensor, conditioner, channels = engine.sensor, engine.conditioner, engine.trained.channels
+    clock = (sensor.period, sensor.batch is not None)
+    return {
+        "batch age": (fingerprint(clock), [engine.aligner.clocks, conditioner.stepper.continuity.state]),
+        "open steps": (fingerprint(clock, channels, sensor.longest_wait), engine.aligner.open_steps),
+        "input health": (fingerprint(clock, channels), [conditioner.health.state]),
+        FEATURES: (fingerprint(clock, engine.recipe), [conditioner.features.program.state]),
+        "remaining life": (fingerprint(clock, sensor.reach), [engine.remaining.state]),
+    }
+
+
+def _lesson(engine: SensorEngine) -> int:
+    """The fingerprint of all that decides what is learned from a result."""
+    sensor = engine.sensor
+    settings = (sensor.bias.model_dump(), sensor.limits, sensor.lab.hold_back)
+    return fingerprint(engine.trained.version, engine.trained.record.get("trained"), engine.recipe, settings)
+
+
+def save(engine: SensorEngine, everything: bool = False) -> Iterator[Saved]:
+    """The state that has changed since the last call, or all of it."""
+    names = list(engine.assets)
+    slots = np.flatnonzero(engine.changed.rows[: len(names)] | everything)
+    layout, columns = [], []
+    for name, (meaning, parts) in _sections(engine).items():
+        columns.append(np.hstack([part.as_bytes()[slots] for part in parts]))
+        layout.append((name, meaning, columns[-1].shape[1]))
+    for slot, state in zip(slots.tolist(), np.hstack(columns), strict=True):
+        batches = [(code, engine.aligner.batch_names[code]) for code in engine.aligner.batches_of(slot)]
+        yield Saved(names[slot], "signals", pack([layout, batches, state]))
+    for slot in engine.desk.queues if everything else engine.desk.changed:
+        state = [_lesson(engine), engine.desk.queues[slot], engine.corrector.learned.get(slot)]
+        yield Saved(names[slot], "lab", pack(state))
+    if not everything:
+        engine.changed.rows[:] = False
+        engine.desk.changed.clear()
+
+
+def restore(engine: SensorEngine, saved: Iterable[Saved]) -> list[str]:
+    """Put saved state into a new engine whose history is in place. Returns a sentence for each thing that was reset."""
+    reset: defaultdict[str, list[str]] = defaultdict(list)
+    sections, lesson = _sections(engine), _lesson(engine)
+    for asset, part, state in sorted(saved, key=lambda one: one.part != "signals"):
+        slot = engine.slot(asset)
+        if part == "signals":
+            for name in _restore_signals(engine, sections, asset, *unpack(state)):
+                reset[f"{name} started afresh"].append(asset)
+            continue
+        taught_by, queue, learned = unpack(state)
+        engine.desk.queues[slot] = queue
+        if queue.waiting:
+            engine.desk.waiting.add(slot)
+        if taught_by != lesson:
+            engine.desk.refold(slot, asset, until=int(engine.aligner.clocks.rows["open"][slot]))
+            reset["the bias and the adapted model were worked out again from the lab ledger"].append(asset)
+        elif learned:
+            engine.corrector.install(slot, learned)
+    return [f"{what} for {listed(assets, 5)}" for what, assets in reset.items()]
+
+
+def _restore_signals(
+    engine: SensorEngine, sections: dict[str, tuple[int, list[PerAsset]]], asset: str,
+    layout: list[Any], batches: list[Any], state: Any,
+) -> list[str]:  # fmt: skip
+    slot, lost = engine.assets[asset], []
+    engine.aligner.batch_names.update(batches)
+    for name, meaning, size in layout:
+        own, state = state[:size], state[size:]
+        if meaning != sections[name][0]:
+            lost.append(name)
+            engine.changed.rows[slot] = True
+            continue
+        for part in sections[name][1]:
+            row = part.as_bytes()[slot]
+            row[:], own = own[: len(row)], own[len(row) :]
+    if FEATURES in lost:
+        past, program = engine.conditioner.stepper.continuity.state.rows[slot], engine.conditioner.features.program
+        remade = Remade(engine.sensor, engine.trained.profile, engine.history, asset, int(past["time"]))
+        program.state.rows[slot] = remade.state
+        if remade.whole:
+            lost.remove(FEATURES)
+        else:
+            past["warm_in"], past["unseen"] = program.longest_window, past["unseen"] or program.uses_totals
+    return lost

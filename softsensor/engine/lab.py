@@ -1,0 +1,161 @@
+"""Lab results on their way to the ledger: when each applies, which step it belongs to, and what it changes."""
+
+from bisect import insort
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from softsensor.arrays import Ints
+from softsensor.correction.corrector import Corrector
+from softsensor.correction.ledger import Entry, Pairing, State
+from softsensor.engine.history import History
+from softsensor.engine.recipes import Remade, recipe_of
+from softsensor.events import Estimates, LabResult
+from softsensor.packing import storable
+from softsensor.settings.sensor import Sensor
+from softsensor.signals.conditioning import Profile
+from softsensor.times import format_duration, format_time
+
+MOST_WAITING = 100_000
+
+
+@storable
+@dataclass
+class Queue:
+    waiting: list[tuple[int, LabResult]] = field(default_factory=list)  # by the step from which each applies
+    entries: int = 0
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """One asset's steps in a block that history does not hold yet."""
+
+    estimates: Estimates
+    rows: Ints
+    times: Ints
+
+
+class LabDesk:
+    def __init__(self, sensor: Sensor, profile: Profile, corrector: Corrector, history: History) -> None:
+        self._sensor, self._profile, self._corrector, self._history = sensor, profile, corrector, history
+        self._period, self._recipe = sensor.period or 1, recipe_of(sensor, profile)
+        self._reach = sensor.period or profile.pause  # how far before a sample its step may lie
+        self.queues: dict[int, Queue] = {}
+        self.waiting: set[int] = set()
+        self.changed: set[int] = set()
+        self.answers: list[Entry] = []
+
+    def receive(self, slot: int, result: LabResult, open_step: int) -> None:
+        queue = self.queues.setdefault(slot, Queue())
+        due = max(open_step, result.drawn + 1, result.reported or result.drawn)
+        due = -(-due // self._period) * self._period
+        if result.action != "add":
+            due = max([due, *(step for step, other in queue.waiting if other.drawn == result.drawn)])
+        if len(queue.waiting) >= MOST_WAITING:
+            return self._answer(result, due, "refused", f"{MOST_WAITING:,} results are already waiting for readings")
+        insort(queue.waiting, (due, result), key=lambda item: item[0])
+        self.waiting.add(slot)
+        self.changed.add(slot)
+        if due > open_step:
+            self._answer(result, due, "waiting", "it applies once the readings have reached its time")
+        return None
+
+    def next_due(self, slot: int) -> int | None:
+        return self.queues[slot].waiting[0][0] if slot in self.waiting else None
+
+    def apply_next(self, slot: int, fresh: Fresh | None = None) -> None:
+        queue = self.queues[slot]
+        due, result = queue.waiting.pop(0)
+        if not queue.waiting:
+            self.waiting.discard(slot)
+        self.changed.add(slot)
+        same_draw = self._history.ledger(result.asset, result.drawn)
+        if result.action != "add":
+            return self._revise(slot, result, due, same_draw)
+        if any(result.value in (entry.value, *(value for _, value in entry.earlier)) for entry in same_draw):
+            return self._answer(result, due, "duplicate", "the ledger already has it")
+
+        queue.entries += 1
+        step, note = self._pair(result, due, fresh)
+        entry = Entry(result.asset, queue.entries, result.drawn, due, result.value, "unused", note, step)
+        entries = [entry]
+        if step and step.recipe == self._recipe:
+            learned = self._corrector.learned.get(slot) or self._corrector.learner.start()
+            entries = self._corrector.learner.take(learned, entry, step)
+            self._corrector.install(slot, learned)
+        for entry in entries:
+            self._history.enter(entry)
+        self.answers += entries
+        return None
+
+    def refold(self, slot: int, asset: str, until: int | None = None) -> None:
+        """Learn from the whole ledger again. With `until`, first give older entries this model's features."""
+        remade = cache(lambda: Remade(self._sensor, self._profile, self._history, asset, until or 0))
+        learned = self._corrector.learner.start()
+        ledger = {entry.number: entry for entry in self._history.ledger(asset)}
+        folded: dict[int, Entry] = {}
+        for entry in ledger.values():
+            step = entry.step
+            if step and step.recipe != self._recipe and until:
+                step = self._with_features(step, remade())
+            if step and step.recipe == self._recipe and entry.state != "withdrawn":
+                taken = self._corrector.learner.take(learned, replace(entry, step=step), step)
+                folded |= {one.number: one for one in taken}
+        for number, entry in folded.items():
+            before = ledger[number]
+            if (entry.state, entry.note) != (before.state, before.note) or entry.step is not before.step:
+                self._history.enter(entry)
+        self._corrector.install(slot, learned)
+        self.changed.add(slot)
+
+    def _revise(self, slot: int, result: LabResult, due: int, same_draw: list[Entry]) -> None:
+        amends = result.action == "amend"
+        chosen = [entry for entry in same_draw if result.replaces in (None, entry.value)]
+        chosen = [entry for entry in chosen if entry.state != "withdrawn"] or chosen
+        if amends and any(entry.value == result.value and entry.state != "withdrawn" for entry in same_draw):
+            return self._answer(result, due, "duplicate", "the ledger already has that value")
+        if not chosen:
+            return self._answer(result, due, "refused", f"the ledger has no such result at {format_time(result.drawn)}")
+        if not amends and chosen[0].state == "withdrawn":
+            return self._answer(result, due, "duplicate", "it is already withdrawn")
+        if len(chosen) > 1:
+            values = " and ".join(f"{entry.value:g}" for entry in chosen)
+            return self._answer(result, due, "refused", f"it has the replicates {values}; name one in `replaces`")
+        entry = replace(chosen[0], earlier=[*chosen[0].earlier, (due, chosen[0].value)])
+        self._history.enter(
+            replace(entry, value=result.value, state="unused") if amends else replace(entry, state="withdrawn", note="")
+        )
+        self.refold(slot, result.asset)
+        self.answers += [one for one in self._history.ledger(entry.asset, entry.drawn) if one.number == entry.number]
+        return None
+
+    def _pair(self, result: LabResult, due: int, fresh: Fresh | None) -> tuple[Pairing | None, str]:
+        if due - result.drawn > self._sensor.lab.longest_delay + self._period:
+            return None, f"it came later than lab.longest_delay, {format_duration(self._sensor.lab.longest_delay)}"
+        start = result.drawn - self._reach + 1
+        block, at = None, -1
+        if fresh and fresh.times[0] <= result.drawn:
+            block, at = fresh.estimates, fresh.rows[fresh.times.searchsorted(result.drawn, "right") - 1]
+        elif pieces := self._history.steps(result.asset, start, result.drawn):
+            block = pieces[-1]
+        if block is None or block.time[at] < start:
+            return None, "there was no estimate when it was drawn"
+        if result.batch and block.batch[at] and result.batch != block.batch[at]:
+            return None, f"it names batch {result.batch!r}, but {block.batch[at]!r} was running when it was drawn"
+        step = Pairing(
+            int(block.time[at]), block.batch[at], int(block.batch_start[at]),
+            block.inputs[at].copy(), block.features[at].copy(), int(block.recipe[at]),
+            bool(block.usable[at]), bool(block.unfamiliar[at]), block.model[at],
+            *(float(column[at]) for column in (block.value, block.raw, block.spread, block.last_lab)),
+        )  # fmt: skip
+        if step.recipe != self._recipe:
+            step = self._with_features(
+                step, Remade(self._sensor, self._profile, self._history, result.asset, step.time)
+            )
+        return step, "it was drawn under a model with other inputs"
+
+    def _with_features(self, step: Pairing, remade: Remade) -> Pairing:
+        row = remade.row(step.time)
+        return step if row is None else replace(step, features=row, recipe=self._recipe)
+
+    def _answer(self, result: LabResult, due: int, state: State, note: str) -> None:
+        self.answers.append(Entry(result.asset, 0, result.drawn, due, result.value, state, note))

@@ -1,0 +1,49 @@
+"""Everything that training hands to the engine."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from softsensor.correction.filter import BiasFilter
+from softsensor.correction.learning import Target
+from softsensor.errors import ConfigError
+from softsensor.models.contract import Model
+from softsensor.packing import storable
+from softsensor.settings.sensor import Bias, Sensor
+from softsensor.signals.conditioning import Profile
+
+# The settings that give a model's inputs their meaning. The others may change without training again.
+_MEANING = {"period": True, "derived": True, "inputs": {"__all__": {"total", "use", "spectrum", "waveform"}}}
+
+
+def meaning(sensor: Sensor) -> dict[str, Any]:
+    settings = sensor.model_dump(mode="json", include=_MEANING)  # type: ignore[arg-type]
+    return settings | {"inputs": [[*entry] for entry in settings["inputs"].items()], "batch": sensor.batch is not None}
+
+
+@storable
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    settings: dict[str, Any]  # the sensor's, as trained
+    profile: Profile
+    model: Model
+    filters: dict[str, BiasFilter]  # one for each kind of bias
+    target: Target
+    version: str = "unsaved"
+    record: dict[str, Any] = field(default_factory=dict)  # its data, notes and scores, for people
+
+    @property
+    def channels(self) -> list[str]:
+        return self.profile.channels
+
+    def filter(self, bias: Bias) -> BiasFilter:
+        tuned = self.filters[bias.kind]
+        return replace(tuned, gain=bias.weight or tuned.gain, noise=max((bias.noise or 0) ** 2, tuned.noise))
+
+    def check(self, sensor: Sensor) -> None:
+        now, then = meaning(sensor), meaning(Sensor.model_validate(self.settings))
+        if changed := [setting for setting in now if now[setting] != then[setting]]:
+            raise ConfigError(
+                f"sensors.{self.name}.{changed[0]} has changed since model {self.version} was trained; "
+                "run `softsensor train` again, or put the setting back"
+            )

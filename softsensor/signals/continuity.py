@@ -1,0 +1,126 @@
+"""How much of an asset's past we really saw, since age, totals and windows are only as good as that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from softsensor.arrays import Bools, Floats, Ints, PerAsset, Records, kernel, record
+from softsensor.packing import storable
+from softsensor.signals.alignment import Steps
+from softsensor.signals.program import Program
+from softsensor.signals.stepping import START_GIVEN, START_UNSEEN
+from softsensor.times import HOUR, NEVER
+
+UNSEEN_START, GAP, WARMING_UP = 1, 2, 4
+SHORTEST_GAP = 3  # steps; fewer are bridged well enough
+GAP_SHARE = 0.01  # of the batch so far
+
+_PAST = record(
+    time=NEVER, batch_start=NEVER, running=True, begun=False, skipped=0,
+    steps=0, guessed=0, streak=0, warm_in=0, unseen=False,
+)  # fmt: skip
+
+
+@storable
+@dataclass(frozen=True)
+class BatchStarts:
+    """Inputs from the first steps of the training batches, and from later ones."""
+
+    early: Floats
+    late: Floats
+    tolerance: Floats  # of each input at a start
+
+    def resemble(self, row: Floats) -> bool:
+        if not len(self.early) or not len(self.late):
+            return False
+        if (np.abs(row - self.early.mean(axis=0)) <= self.tolerance).all():
+            return True
+        early, late = ((((rows - row) / self.tolerance) ** 2).sum(axis=1).min() for rows in (self.early, self.late))
+        return bool(early <= late)
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Where each running step stands among the others."""
+
+    first: Bools  # of its batch
+    follows: Bools  # straight after another running step
+    skipped: Ints  # steps lost before it
+    age: Floats  # hours
+    elapsed: Floats  # hours that it stands for
+
+
+class Continuity:
+    def __init__(self, period: int | None, pause: int, batches: bool) -> None:
+        self._period, self._pause, self._batches = period or 0, pause, batches
+        self.state = PerAsset(_PAST)
+
+    def sequence(self, steps: Steps, running: Bools) -> Sequence:
+        return Sequence(
+            *_sequence(self.state.rows, steps.slot, steps.time, steps.batch_start, running, self._period, self._pause)
+        )
+
+    def flags(
+        self, steps: Steps, sequence: Sequence, values: Floats, failed: Ints, program: Program, starts: BatchStarts
+    ) -> Ints:
+        unseen = sequence.first & (steps.origin == START_GIVEN) & program.uses_totals
+        doubtful = np.flatnonzero(sequence.first & (steps.origin == START_UNSEEN))
+        cold = sequence.first & ((steps.origin == START_GIVEN) | (not self._batches))
+        for i in doubtful if self._batches else ():
+            cold[i] = not starts.resemble(values[i])
+            unseen[i] = cold[i] and (program.uses_age or program.uses_totals)
+        return _flags(
+            self.state.rows, steps.slot, sequence.first, sequence.skipped, failed, unseen, cold,
+            program.longest_window, program.uses_totals,
+        )  # fmt: skip
+
+
+@kernel
+def _sequence(
+    pasts: Records, slots: Ints, times: Ints, batch_starts: Ints, running: Bools, period: int, pause: int
+) -> tuple[Bools, Bools, Ints, Floats, Floats]:
+    rows = len(slots)
+    first, follows, skipped = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_), np.zeros(rows, np.int64)
+    age, elapsed = np.zeros(rows), np.zeros(rows)
+    made = 0
+    for i in range(rows):
+        past, since = pasts[slots[i]], times[i] - pasts[slots[i]]["time"]
+        step = period or (since if since <= 3 * pause else pause)
+        if batch_starts[i] != past["batch_start"]:
+            past["batch_start"], past["begun"], past["skipped"] = batch_starts[i], False, 0
+        elif past["running"]:  # a plant that was idle when it fell silent is taken to have stayed so
+            past["skipped"] += since // step - 1
+        if running[i]:
+            first[made], skipped[made] = not past["begun"], past["skipped"]
+            follows[made] = past["begun"] and past["running"] and past["skipped"] == 0
+            age[made] = (times[i] - batch_starts[i]) / HOUR
+            elapsed[made] = max(min(step / HOUR, age[made]), 0.0)
+            past["begun"], past["skipped"] = True, 0
+            made += 1
+        past["time"], past["running"] = times[i], running[i]
+    return first[:made], follows[:made], skipped[:made], age[:made], elapsed[:made]
+
+
+@kernel
+def _flags(
+    pasts: Records, slots: Ints, first: Bools, skipped: Ints, failed: Ints, unseen: Bools, cold: Bools,
+    window: int, totals: bool,
+) -> Ints:  # fmt: skip
+    flags = np.zeros(len(slots), np.int64)
+    for i in range(len(slots)):
+        past = pasts[slots[i]]
+        if first[i]:
+            past["steps"], past["guessed"], past["streak"] = 0, 0, 0
+            past["unseen"], past["warm_in"] = unseen[i], window if cold[i] else 0
+        lost = skipped[i] + (failed[i] > 0)
+        past["steps"] += skipped[i] + 1
+        past["streak"] += lost
+        if lost and past["streak"] >= SHORTEST_GAP:
+            past["guessed"] += past["streak"] if past["streak"] - lost < SHORTEST_GAP else lost
+            past["warm_in"] = window + (failed[i] > 0)
+        if not failed[i]:
+            past["streak"] = 0
+            flags[i] += WARMING_UP * (past["warm_in"] > 0)
+        past["warm_in"] = max(past["warm_in"] - 1, 0)
+        flags[i] += UNSEEN_START * past["unseen"] + GAP * (totals and past["guessed"] > GAP_SHARE * past["steps"])
+    return flags

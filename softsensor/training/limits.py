@@ -1,0 +1,105 @@
+"""What healthy inputs look like, learned from the training history."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from softsensor.arrays import Bools, Floats
+from softsensor.events import Readings
+from softsensor.settings.sensor import Input, Sensor
+from softsensor.signals.continuity import BatchStarts
+from softsensor.signals.health import Limits
+from softsensor.times import MINUTE
+
+SAMPLE = 200_000  # readings that are enough to tell their rates
+MOST_COMPONENTS = 20
+EXPLAINED = 0.99
+RANGE_MARGIN = 0.15  # of an input's span
+FEWEST_FROZEN_STEPS = 12
+
+
+def learn_rates(sensor: Sensor, readings: Readings) -> tuple[int, Floats]:
+    """The longest usual time between readings, and the age at which each channel is stale."""
+    readings = readings[:SAMPLE]
+    readings = readings[np.argsort(readings.asset.astype(str), kind="stable")]
+    step = sensor.period or 1
+
+    def spacing(rows: Bools, quantile: float) -> float:
+        asset, gaps = readings.asset[rows], np.diff(readings.time[rows])
+        gaps = gaps[(gaps > 0) & (asset[1:] == asset[:-1])]
+        return float(np.quantile(gaps, quantile, method="lower")) if len(gaps) else sensor.period or MINUTE
+
+    present = ~np.isnan(readings.values)
+    patterns, pattern_of = np.unique(np.packbits(present, axis=0), axis=1, return_index=True, return_inverse=True)[1:]
+    usual = np.array([spacing(present[:, k], 0.5) for k in patterns])[pattern_of]
+    stale_after = np.where(usual <= step, step, 1.5 * usual)
+    if not sensor.period and len({sensor.topic_of(name) for name in sensor.signals}) == 1:
+        stale_after[present.mean(axis=0) > 0.9] = 1  # it belongs in every message
+    return max(step, int(spacing(present.sum(axis=1) > 0, 0.9))), stale_after
+
+
+def learn_limits(values: Floats, follows: Bools, stale_after: Floats, settings: list[Input]) -> Limits:
+    """`values` has NaN where an input had failed."""
+    values = np.column_stack([_without_glitches(column) for column in values.T])
+    low, high, mean = np.nanmin(values, axis=0), np.nanmax(values, axis=0), np.nanmean(values, axis=0)
+    varies = high - low > 1e-12 * np.abs(mean)
+    deviation, span = np.nanstd(values, axis=0) * varies, np.where(varies, high - low, np.inf)
+    margin = np.where(varies, RANGE_MARGIN * span, 1e-3 * np.abs(mean) + 1e-9)
+    changes = np.abs(np.diff(values, axis=0))
+    changes[~follows[1:]] = np.nan
+    largest_change = np.nan_to_num(changes).max(axis=0, initial=0)
+    spiky = np.array([not one.spectrum for one in settings]) & varies & (largest_change > 0)
+    flat_runs = np.array([_longest_run(column == 0) for column in changes.T])
+
+    z = np.nan_to_num((values - mean) / np.where(varies, deviation, np.inf))
+    loadings, variances, residual = _principal_components(z[:: 1 + z.size // 20_000_000], int(varies.sum()))
+    shrink = 1 / residual - 1 / variances
+    precision = 1 / residual - loadings**2 @ shrink
+    offsets = z / residual - (z @ loadings * shrink) @ loadings.T
+    echo = (offsets[1:] * offsets[:-1])[follows[1:]].sum(axis=0) / ((offsets**2).sum(axis=0) + 1e-12)
+
+    limits = Limits(
+        mean, deviation, low - margin, high + margin,
+        # An input that the others cannot predict may really have gone far on its own.
+        wild_beyond=span * np.where(precision > 2, 0.5, 10),
+        spike=np.where(spiky, 3 * largest_change, np.inf),
+        frozen_after=np.where(varies, np.maximum(3.0 * flat_runs, FEWEST_FROZEN_STEPS), np.inf),
+        stale_after=stale_after,
+        persistence=np.clip(echo, 0, 0.999),
+        cost=np.zeros(len(mean)),
+        loadings=loadings, variances=variances, residual=residual, t2_limit=1.0, spe_limit=1.0,
+    )  # fmt: skip
+    t2, spe = limits.statistics(z * deviation)
+    # New batches stray further than those that the components were fitted to, so the limits are generous.
+    return replace(
+        limits,
+        t2_limit=max(2 * float(np.quantile(t2, 0.995)), 25.0),
+        spe_limit=max(4 * float(np.quantile(spe, 0.995)), 25 * residual),
+    )
+
+
+def learn_starts(values: Floats, first: Bools, share_of_batch: Floats) -> BatchStarts:
+    early, late = values[first], values[share_of_batch > 0.1]
+    tolerance = 4 * early.std(axis=0) + 0.5 * values.std(axis=0) + 1e-9
+    return BatchStarts(early[:: 1 + len(early) // 100], late[:: 1 + len(late) // 200], tolerance)
+
+
+def _without_glitches(column: Floats) -> Floats:
+    """A historian's -9999 must not become part of the normal range."""
+    low, high = np.nanquantile(column, [0.01, 0.99])
+    reach = 20 * (high - low) or np.inf
+    return np.where((column < low - reach) | (column > high + reach), np.nan, column)
+
+
+def _longest_run(marks: Bools) -> int:
+    breaks = np.flatnonzero(~np.concatenate([[False], marks, [False]]))
+    return int(np.diff(breaks).max()) - 1
+
+
+def _principal_components(z: Floats, varying: int) -> tuple[Floats, Floats, float]:
+    variances, directions = np.linalg.eigh(z.T @ z / len(z))
+    variances, directions = np.maximum(variances[::-1], 0), directions[:, ::-1]
+    enough = int(np.cumsum(variances).searchsorted(EXPLAINED * variances.sum())) + 1
+    count = max(min(enough, MOST_COMPONENTS, varying - 1, len(z) // 5), 0)
+    residual = max(float(variances[count:].sum()) / max(varying - count, 1), 1e-4)
+    return np.ascontiguousarray(directions[:, :count]), np.maximum(variances[:count], residual), residual
