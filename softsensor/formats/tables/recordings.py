@@ -1,72 +1,220 @@
 """Turns data and lab files into each sensor's history."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import combinations
 
 import numpy as np
-import polars as pl
 
 from softsensor.errors import DataError
-from softsensor.events import DEFAULT_ASSET, LabResult, Readings, Recording
+from softsensor.events import Readings, Recording
+from softsensor.formats.tables.clocks import Clock
+from softsensor.formats.tables.layouts import Table, read_tables
+from softsensor.formats.tables.merging import Part, merge
+from softsensor.formats.tables.results import lab_results
+from softsensor.formats.tables.sheets import UNIT, folded
+from softsensor.formats.tables.sources import Notes, Source
 from softsensor.settings.root import Settings
-from softsensor.times import NEVER, format_duration
+from softsensor.settings.sensor import Sensor
+from softsensor.wording import listed, suggest
+
+Found = list[tuple[Table, str]]
 
 
 def read_recordings(
     settings: Settings,
-    data: Sequence[Any],
-    lab: Sequence[Any] = (),
+    data: Sequence[Source],
+    lab: Sequence[Source] = (),
     channels: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Recording]:
     """`data` and `lab` hold files, folders or frames. `channels` fixes the columns of a trained sensor."""
-    rows = _read(data)
-    results = _read([*data, *lab]) if lab else rows
-    recordings = {}
-    for name, sensor in settings.sensors.items():
-        found = [channel for group in sensor.layout(rows.columns).values() for channel in group]
-        names = list((channels or {}).get(name, found))
-        columns = [(c in sensor.inputs and sensor.inputs[c].column) or c for c in names]
-        if missing := [column for column in columns if column not in rows.columns]:
-            raise DataError(f"the data has no column {missing[0]!r}")
-        batch = pl.col(sensor.batch.field).cast(pl.String) if sensor.batch else pl.lit(None, pl.String)
-        time = rows["time"].to_numpy()
-        readings = Readings(
-            time,
-            rows["asset"].to_numpy(),
-            rows.select(pl.col(c).cast(pl.Float64).alias(str(i)) for i, c in enumerate(columns)).to_numpy(order="c"),
-            rows.with_columns(_batch=batch.fill_null("") if sensor.batch else batch)["_batch"].to_numpy(),
-            np.full(len(time), NEVER),
-            time,
-            np.ones(len(time), bool),
-        )
-        target = sensor.lab.field or name
-        drawn = []
-        if target in results.columns:
-            reported = pl.col("reported").fill_null(pl.col("time") + sensor.lab.delay)
-            known = (
-                results.drop_nulls(target).with_columns(reported, _batch=batch).sort("reported", maintain_order=True)
-            )
-            drawn = [
-                LabResult(asset, at, float(value), reported, batch=label)
-                for asset, at, value, reported, label in known["asset", "time", target, "reported", "_batch"].rows()
-            ]
-        note = f"lab results with no `reported` count as known after {format_duration(sensor.lab.delay)}"
-        recordings[name] = Recording(names, readings, drawn, [note])
+    sensors = settings.sensors.values()
+    names = {signal.column or name for sensor in sensors for name, signal in sensor.signals.items()}
+    names |= {name for group in (channels or {}).values() for name in group}
+    names |= {sensor.batch.field for sensor in sensors if sensor.batch} | set(_targets(settings))
+    keys = {key for name in names for key in _keys(name)}
+
+    def wanted(columns: Iterable[str]) -> bool:
+        columns = list(columns)
+        spectra = (sensor.layout(columns)[n] for sensor in sensors for n, s in sensor.signals.items() if s.spectrum)
+        return any(not keys.isdisjoint(_keys(column)) for column in columns) or any(spectra)
+
+    notes: Notes = []
+    starts = [sensor.batch.start for sensor in sensors if sensor.batch and sensor.batch.start]
+    tables = read_tables(data, lab, Clock(settings.files, settings.timezone), notes, wanted, starts)
+    return recordings_of(tables, notes, settings, channels)
+
+
+def recordings_of(
+    tables: Sequence[Table], notes: Notes, settings: Settings, channels: Mapping[str, Sequence[str]] | None = None
+) -> dict[str, Recording]:
+    index = Index(tables)
+    targets = _targets(settings)
+    results = [table for target in targets for table, _ in index.find(target, timed=False)]
+    _check_lab_files(tables, results, targets)
+    common, recordings = list(notes), {}
+    merged: list[tuple[Sensor, list[str], Readings, list[Table], Notes]] = []
+    for (name, sensor), target in zip(settings.sensors.items(), targets, strict=True):
+        names = list((channels or {}).get(name) or _channels(name, sensor, tables, targets))
+        # Sensors of one joint model share their readings.
+        shared = next((entry for entry in merged if entry[:2] == (sensor, names)), None)
+        if not shared:
+            parts = _parts(name, sensor, names, index, results, common)
+            readings = merge(parts, names, sensor.batch, settings.files)
+            _note_gaps(names, readings, parts)
+            merged.append(shared := (sensor, names, readings, [part.table for part in parts], list(notes)))
+        _, _, readings, used, earlier = shared
+        found = _lab_sources(index.find(target), used)
+        lab, said = lab_results(found, sensor, readings, settings.files)
+        recordings[name] = Recording(names, readings, lab, worded([*common, *earlier, *notes]) + said)
+        notes.clear()  # the sheets write to this list, and what they add next concerns the next sensor
     return recordings
 
 
-def _read(sources: Sequence[Any]) -> pl.DataFrame:
-    frames = []
-    for source in sources:
-        if isinstance(source, str | Path):
-            paths = sorted(Path(source).rglob("*.csv")) if Path(source).is_dir() else [Path(source)]
-            frames += [pl.read_csv(path, infer_schema_length=None, try_parse_dates=True) for path in paths]
-        else:
-            frames.append(source)
-    rows = pl.concat(frames, how="diagonal_relaxed")
-    return rows.with_columns(
-        time=pl.col("time").dt.epoch("ms"),
-        reported=pl.col("reported").dt.epoch("ms") if "reported" in rows.columns else pl.lit(None, pl.Int64),
-        asset=pl.col("asset").cast(pl.String) if "asset" in rows.columns else pl.lit(DEFAULT_ASSET),
-    ).sort("time", maintain_order=True)
+class Index:
+    """Finds columns by name. Letter case does not count, nor does a unit in brackets that the name leaves out."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self.tables = tables
+        self._columns: dict[str, dict[int, list[str]]] = {}
+        for position, table in enumerate(tables):
+            for column in table.signals:
+                for key in _keys(column):
+                    self._columns.setdefault(key, {}).setdefault(position, []).append(column)
+
+    def find(self, name: str, timed: bool = True) -> Found:
+        candidates = self._columns.get(folded(name), {})
+        # `T` and `t` are different things, and so are two tags of one sheet.
+        exact = {id(self.tables[i].whole) for i, columns in candidates.items() if name in columns}
+        found = []
+        for position, columns in candidates.items():
+            table = self.tables[position]
+            if name not in columns and (id(table.whole) in exact or (exact and len(name) == 1)):
+                continue
+            best = [name] if name in columns else [c for c in columns if folded(c) == folded(name)] or columns
+            if len(best) > 1:
+                raise DataError(f"{table.sheet.name}: {name!r} could be {listed(map(repr, best))}; name one in full")
+            if len(table.time) or not timed:
+                found.append((table, best[0]))
+        units = {unit[1] for _, column in found if (unit := UNIT.search(folded(column)))}
+        if len(units) > 1:
+            columns = sorted({repr(column) for _, column in found})
+            raise DataError(f"the files give {name!r} in different units, as {listed(columns)}; name one in full")
+        return found
+
+
+@cache
+def _keys(name: str) -> frozenset[str]:
+    return frozenset({folded(name), UNIT.sub("", folded(name))})
+
+
+def _targets(settings: Settings) -> list[str]:
+    return [sensor.lab.field or name for name, sensor in settings.sensors.items()]
+
+
+def _channels(name: str, sensor: Sensor, tables: Sequence[Table], targets: Sequence[str]) -> list[str]:
+    taken = {*targets, sensor.batch.field if sensor.batch else ""}
+    columns = dict.fromkeys(column for table in tables if table.is_data for column in table.signals)
+    layout = sensor.layout([column for column in columns if column not in taken])
+    for signal, group in layout.items():
+        if not group and (spectrum := sensor.inputs[signal].spectrum):
+            raise DataError(
+                f"no column matches {spectrum.columns!r}, the spectrum of {name!r}; the data has {listed(columns)}"
+            )
+    return [channel for group in layout.values() for channel in group]
+
+
+def _parts(
+    name: str, sensor: Sensor, channels: list[str], index: Index, results: list[Table], notes: Notes
+) -> list[Part]:
+    """The tables that give readings, in the order in which they were named."""
+    columns: dict[int, dict[int, str]] = {}
+    with_results = {id(table) for table in results}
+    for position, channel in enumerate(channels):
+        column = (channel in sensor.inputs and sensor.inputs[channel].column) or channel
+        # A lab sheet may hold its own pH or temperature, which the plant will not have when live.
+        logged = [(t, c) for t, c in index.find(column) if t.is_data]
+        logs = [t for t, _ in logged if id(t) not in with_results]
+        found = [(t, c) for t, c in logged if id(t) not in with_results or not is_lab_sheet(t, logs)]
+        if not found:
+            known = dict.fromkeys(
+                c for table in index.tables if table.is_data and len(table.time) for c in table.signals
+            )
+            problem = f"the data has no column {column!r} for sensor {name!r}; "
+            problem = problem + suggest(column, known) if known else f"no row of data holds an input of {name!r}"
+            passed = [note for note in worded(notes) if "passed over" in note]
+            raise DataError("\n".join([problem, *passed[:5]]))
+        for table, held in found:
+            columns.setdefault(id(table), {})[position] = held
+    if sensor.batch:
+        logs = [table for table, _ in index.find(sensor.batch.field)]
+        for table in logs:
+            if table.is_data and id(table) not in with_results:
+                columns.setdefault(id(table), {})
+    parts = [Part(table, columns[id(table)]) for table in index.tables if id(table) in columns]
+    if sensor.batch and not any(part.table.labels(sensor.batch.field, "batch").count() for part in parts):
+        raise DataError(
+            f"the data has no batch column {sensor.batch.field!r} for sensor {name!r}; name another in `batch`, or set "
+            '`files.path` to take it from folders ("{batch}/*") or file names ("{batch}.*")'
+        )
+    return parts
+
+
+def is_lab_sheet(table: Table, logs: Sequence[Table]) -> bool:
+    """Whether a table that holds the target is far shorter than some log of the same time."""
+    return any(len(log.time) > 4 * len(table.time) and _overlap(table, log) for log in logs)
+
+
+def _overlap(one: Table, other: Table) -> bool:
+    return bool(one.time.min() < other.time.max() and other.time.min() < one.time.max())
+
+
+def _lab_sources(found: Found, used: list[Table]) -> Found:
+    """Lab sheets may lie among the data, but not beside other copies of the target, such as a simulation's truth."""
+    with_inputs = {id(table.whole) for table in used}
+    loose = [table for table, _ in found if not table.is_lab and id(table.whole) not in with_inputs]
+    if any(table.is_lab for table, _ in found):
+        for table in loose:
+            table.sheet.note("passed over, as it holds no input and is not among the lab files")
+        return [(table, column) for table, column in found if table.is_lab or id(table.whole) in with_inputs]
+    kinds: dict[frozenset[str], list[Table]] = {}
+    for table in loose:
+        kinds.setdefault(frozenset(map(folded, table.whole.columns)), []).append(table)
+        table.sheet.note("read as lab results")
+    for some, others in combinations(kinds.values(), 2):
+        for one, other in ((a, b) for a in some for b in others if _overlap(a, b)):
+            raise DataError(
+                f"{one.sheet.name} and {other.sheet.name} both hold the target for the same time; "
+                "name the true lab results with --lab"
+            )
+    return found
+
+
+def _check_lab_files(tables: Sequence[Table], results: Sequence[Table], targets: Sequence[str]) -> None:
+    useful = {table.sheet.path for table in results if table.is_lab}
+    for table in tables:
+        if table.is_lab and table.sheet.path not in useful:
+            columns = [column for other in tables if other.sheet.path == table.sheet.path for column in other.signals]
+            raise DataError(
+                f"{table.sheet.name} is named as a lab file but has no column {listed(map(repr, targets))} "
+                f"(`lab.field` can name another); {suggest(targets[0], columns)}"
+            )
+
+
+def _note_gaps(channels: list[str], readings: Readings, parts: list[Part]) -> None:
+    for position in np.flatnonzero(~np.isfinite(readings.values).any(axis=0)):
+        sheet = next(part.table.sheet for part in parts if position in part.columns)
+        sheet.note(f"input {channels[position]!r} has no number in any row")
+    kinds = {frozenset(part.columns) for part in parts}
+    for part in parts:
+        lacking = {position for kind in kinds if kind > part.columns.keys() > set() for position in kind}
+        if part.table.sheet is part.table.whole and (lacking := lacking - part.columns.keys()):
+            part.table.sheet.note(f"lacks {listed(channels[i] for i in sorted(lacking))}, which a similar file has")
+
+
+def worded(notes: Notes) -> list[str]:
+    """Each note once, with the sheets that it concerns."""
+    sheets: dict[str, dict[str, None]] = {}
+    for sheet, note in notes:
+        sheets.setdefault(note, {})[sheet] = None
+    return [f"{listed(names, 2)}: {note}" if any(names) else note for note, names in sheets.items()]

@@ -1,0 +1,84 @@
+"""Reads dates and times of day in the spellings that people and programs use."""
+
+import calendar
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+MOST_SPELLINGS = 30  # in one column
+ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PDT": -7}  # CST, PST, IST and BST have two meanings
+MONTHS = "|".join(name.lower() for name in (*calendar.month_name[1:], *calendar.month_abbr[1:]))
+ORDERS = {"dmy": ("%d", "%m", "%Y"), "mdy": ("%m", "%d", "%Y"), "ymd": ("%Y", "%m", "%d")}
+
+CLOCK = (
+    r"(?P<hour>\d{1,2})(?P<colon>[:hH.-])\d\d(?P<seconds>[:.-]\d\d(?P<fraction>[.,:]\d+)?)?"
+    r"(?P<half> ?[AaPp][Mm])?(?P<gap> ?)(?P<zone>[A-Z]{1,4})?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
+)
+SPELLING = re.compile(
+    r"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?P<a>\d{{1,4}}|{MONTHS})(?P<ab>[-/. ,]+)(?P<b>\d{{1,2}}|{MONTHS})(?P<bc>[-/. ,]+)(?P<c>\d{{1,4}})"
+    rf"(?:(?P<join>[T_ ,-]+|\ at\ ){CLOCK})?",
+    re.IGNORECASE | re.ASCII,
+)
+COMPACT = re.compile(r"(?:19|20)\d{6}(?:(?P<join>[T_ ]?)\d{4}(?P<seconds>\d\d)?(?P<zone>Z)?)?")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """One way to write a time, with a strftime format for each order of day, month and year that it allows."""
+
+    formats: dict[str, str]
+    hours: int | None = None  # ahead of UTC, where the text names its zone
+    usual: str | None = None  # the order that the spelling itself suggests
+
+    def parse(self, text: pl.Series, order: str) -> pl.Series:
+        """Microseconds: on the wall clock, or in UTC if the spelling has a zone."""
+        moments = text.str.to_datetime(self.formats[order], time_unit="us", strict=False, cache=False)
+        counts = moments.to_physical() - (self.hours or 0) * 3_600_000_000
+        # `%Y` would take 24 for the year 24, and programs write 1899 or 9999 for "never".
+        return counts.set(~counts.is_between(0, 7.2e15).fill_null(True), None)
+
+
+def spelling_of(cell: str) -> Spelling | None:
+    if compact := COMPACT.fullmatch(cell):
+        clock = "" if compact["join"] is None else compact["join"] + ("%H%M%S" if compact["seconds"] else "%H%M")
+        return Spelling({"ymd": f"%Y%m%d{clock}{compact['zone'] or ''}"}, 0 if compact["zone"] else None)
+    found = SPELLING.fullmatch(cell)
+    if not found or (found["zone"] and found["zone"] not in ZONES):
+        return None
+    parts = found["a"], found["b"], found["c"]
+    weekday = re.sub("[A-Za-z]+", "%A", found["weekday"] or "")
+    formats = {}
+    for order, codes in ORDERS.items():
+        a, b, c = fitted = [_code(code, part) for code, part in zip(codes, parts, strict=True)]
+        if all(fitted):
+            formats[order] = f"{weekday}{a}{found['ab']}{b}{found['bc']}{c}{_clock(found)}"
+    hours = 0 if found["offset"] else ZONES.get(found["zone"])
+    # No country writes the month first with dots.
+    usual = "dmy" if "dmy" in formats and "." in found["ab"] else None
+    return Spelling(formats, hours, usual) if formats else None
+
+
+def _code(code: str, part: str) -> str | None:
+    if part.isalpha():
+        return "%B" if code == "%m" else None
+    if code == "%Y":
+        return {2: "%y", 4: "%Y"}.get(len(part))
+    return code if len(part) <= 2 else None
+
+
+def _clock(found: re.Match[str]) -> str:
+    if not found["hour"]:
+        return ""
+    fraction, half = found["fraction"] or "", found["half"] or ""
+    return "".join(
+        [
+            found["join"] + ("%I" if half else "%H") + found["colon"] + "%M",
+            found["seconds"][0] + "%S" if found["seconds"] else "",
+            fraction and ("%.f" if fraction[0] == "." else f"{fraction[0]}%{6 if len(fraction) > 4 else 3}f"),
+            half and half[:-2] + "%p",
+            found["gap"] + (found["zone"] or "") + ("%#z" if found["offset"] else ""),
+        ]
+    )
