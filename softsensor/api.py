@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from softsensor.backtest import Backtest, backtest, estimates_frame
-from softsensor.engine import SensorEngine
+from softsensor.engine import SensorEngine, Trained
 from softsensor.errors import DataError, UserError
-from softsensor.events import DEFAULT_ASSET, LabResult, Readings, Recording
+from softsensor.events import DEFAULT_ASSET, FAULT, LabResult, Readings, Recording
 from softsensor.formats.tables import read_recordings
 from softsensor.progress import progress
 from softsensor.settings.loading import load_settings, validate
@@ -83,6 +83,28 @@ def replay(config: Config, data: Tables, lab: Tables = (), *, version: str | Non
     return {name: backtest(engine, recordings[name]) for name, engine in loaded.items()}
 
 
+def recalibrate(config: Config, sensor: str, data: Tables, lab: Tables = ()) -> Trained:
+    """Store and promote the live model under a slope and an offset, fitted to the few lab results in the data."""
+    from softsensor.training import kinds
+
+    settings = settings_from(config).only(sensor)
+    engine = engines(settings)[sensor]
+    recording, trained = read(settings, data, lab, {sensor: engine.trained.channels})[sensor], engine.trained
+    pairs = [
+        (entry.step.features, entry.value)
+        for entry in backtest(engine, recording).ledger
+        if entry.step and entry.step.usable
+    ]
+    estimates = trained.model.predict(np.array([row for row, _ in pairs])) if pairs else np.empty(0)
+    model = kinds.recalibrate(trained.model, estimates, np.array([value for _, value in pairs]))
+    note = f"{trained.version} times {model.slope:.4g} {model.offset:+.4g}, from {len(pairs)} lab results."
+    record = trained.record | {"notes": [note], "equation": kinds.equation(model, engine.conditioner.features.names)}
+    models = Models(settings.state_dir, sensor)
+    trained = models.add(replace(trained, model=model, record=record))
+    models.promote(trained.version)
+    return trained
+
+
 def load(config: Config, *, version: str | None = None) -> dict[str, "SoftSensor"]:
     """Each sensor as training left it, ready to be fed. The daemon's state is not touched."""
     settings = settings_from(config)
@@ -112,7 +134,7 @@ class SoftSensor:
             except (TypeError, ValueError):
                 raise DataError(f"{name} takes {len(layout.get(name, [name]))} number(s), not {value!r:.80}") from None
         at, names = np.array([self._time(time)]), np.array([asset, batch and str(batch)], object)
-        values = np.abs(values := np.array([list(row.values())]), where=np.isinf(values), out=values)
+        values = np.nan_to_num([list(row.values())], nan=np.nan, posinf=FAULT, neginf=FAULT)
         readings = Readings(at, names[:1], values, names[1:], np.array([NEVER]), at, np.array([True]))
         return estimates_frame(trained.name, sensor, self.engine.feed(readings)).to_dicts()
 

@@ -75,7 +75,7 @@ def backtest(engine: SensorEngine, recording: Recording, estimates: Iterator[Est
     outcomes = [row for (entry, _), own in zip(paired, unadapted, strict=True) if (row := learner.outcome(entry, own))]
 
     notes = list(recording.notes)
-    if engine.trained.settings.get("model") != sensor.model_dump(mode="json", exclude_unset=True).get("model"):
+    if engine.trained.outdated_by(sensor, "model"):
         notes.append(f"`model` has changed since {engine.trained.version} was trained; train again to use it.")
     notes += [f"{count:,} readings were left out as {cause}." for cause, count in engine.refused.items()]
     unused = Counter(entry.note for entry in ledger if entry.state == "unused")

@@ -95,7 +95,7 @@ def _along_lines(lines: Floats, slots: Ints, features: Floats, rows: Ints, outpu
         if not np.isnan(outputs[i, 0]):
             outputs[i, 0] = line[-1]
             for k in range(features.shape[1]):
-                outputs[i, 0] += line[k] * features[rows[i], k] if line[k] else 0.0
+                outputs[i, 0] += line[k] * features[rows[i], k]
 
 
 @kernel

@@ -89,13 +89,13 @@ class Learner:
     def take(self, learned: Learned, entry: Entry, step: Pairing) -> list[Entry]:
         """Learn from a result or hold it back. Returns it, after any held result that it confirms."""
         outputs = self.model.evaluate(step.features[None])
-        if isinstance(self.model, Classifier):
-            self._score(learned, entry, outputs)
-            self._place(learned, np.array([step.time, step.batch_start, 1, entry.value, *outputs[0]]))
-            return [replace(entry, state="used", note="")]
         if not (step.usable and np.isfinite(outputs).all() and np.isfinite(step.features).all()):
             self._score(learned, entry, outputs)
             return [replace(entry, state="unused", note="an input had failed when it was drawn")]
+        if isinstance(self.model, Classifier):  # a class has no error to correct, but it is scored
+            self._score(learned, entry, outputs)
+            self._place(learned, np.array([step.time, step.batch_start, 1, entry.value, *outputs[0]]))
+            return [replace(entry, state="used", note="")]
         if self._sensor.lab.hold_back and self._impossible(entry.value):
             return [replace(entry, state="held", note="it is outside the physical limits")]
         expected, error = self._expect(learned, step, outputs)

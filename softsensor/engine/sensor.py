@@ -169,7 +169,7 @@ class SensorEngine:
         if len(steps.time) and len((rows := self.conditioner(steps)).features):
             estimates, model = self._blank(rows), self.trained.model
             block = Block(estimates, rows.steps.slot, model.evaluate(rows.features), rows.checked, rows.flags)
-            block.outputs[self._judge.worthless(rows.checked)] = np.nan
+            block.outputs[self._judge.worthless(rows.checked) | np.isnan(rows.features).any(axis=1)] = np.nan
             self._correct(block)
             if isinstance(model, Classifier):
                 estimates.label[:] = np.array(model.classes, object)[np.nan_to_num(block.outputs[:, 0]).astype(int)]

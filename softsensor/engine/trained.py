@@ -15,9 +15,9 @@ from softsensor.signals.conditioning import Profile
 _MEANING = {"period": True, "derived": True, "inputs": {"__all__": {"total", "use", "spectrum", "waveform"}}}
 
 
-def meaning(sensor: Sensor) -> dict[str, Any]:
+def _meaning(sensor: Sensor) -> dict[str, Any]:
     settings = sensor.model_dump(mode="json", include=_MEANING)  # type: ignore[arg-type]
-    return settings | {"inputs": [[*entry] for entry in settings["inputs"].items()], "batch": sensor.batch is not None}
+    return settings | {"inputs": list(settings["inputs"].items()), "batch": sensor.batch is not None}
 
 
 @storable
@@ -36,14 +36,22 @@ class Trained:
     def channels(self) -> list[str]:
         return self.profile.channels
 
+    @property
+    def sensor(self) -> Sensor:
+        return Sensor.model_validate(self.settings)
+
     def filter(self, bias: Bias) -> BiasFilter:
         tuned = self.filters[bias.kind]
         return replace(tuned, gain=bias.weight or tuned.gain, noise=max((bias.noise or 0) ** 2, tuned.noise))
 
+    def outdated_by(self, sensor: Sensor, *also: str) -> str | None:
+        """The first setting that has changed the inputs' meaning since training, or of those named in `also`."""
+        now, then = (_meaning(one) | {key: getattr(one, key) for key in also} for one in (sensor, self.sensor))
+        return next((setting for setting in now if now[setting] != then[setting]), None)
+
     def check(self, sensor: Sensor) -> None:
-        now, then = meaning(sensor), meaning(Sensor.model_validate(self.settings))
-        if changed := [setting for setting in now if now[setting] != then[setting]]:
+        if setting := self.outdated_by(sensor):
             raise ConfigError(
-                f"sensors.{self.name}.{changed[0]} has changed since model {self.version} was trained; "
+                f"sensors.{self.name}.{setting} has changed since model {self.version} was trained; "
                 "run `softsensor train` again, or put the setting back"
             )

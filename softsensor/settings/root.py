@@ -2,15 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
+from softsensor.errors import ConfigError
 from softsensor.settings.base import Section
 from softsensor.settings.files import Files
 from softsensor.settings.sensor import Name, Sensor
 from softsensor.settings.services import File, Http, InfluxDb, Mqtt, Store
+from softsensor.wording import suggest
 
 
 class Settings(Section):
@@ -46,3 +48,9 @@ class Settings(Section):
                 if (sensor.lab.field or target) in sensor.inputs:
                     raise ValueError(f"{target!r} is both a target and its own input; take it out of `inputs`")
         return expanded
+
+    def only(self, sensor: str) -> Self:
+        """The same settings for one sensor, named by the user."""
+        if sensor not in self.sensors:
+            raise ConfigError(f"there is no sensor {sensor!r}; {suggest(sensor, self.sensors)}")
+        return self.model_copy(update={"sensors": {sensor: self.sensors[sensor]}})

@@ -77,7 +77,5 @@ class Conditioner:
         steps, sequence = self.stepper.running_steps(steps)
         checked = self.health(steps.slot, steps.values, steps.age, sequence.follows)
         features = self.features(steps.slot, checked.values, sequence.age, sequence.elapsed, sequence.first)
-        flags = self.stepper.continuity.flags(
-            steps, sequence, checked.values, checked.failed, self.features.program, self._profile.starts
-        )
+        flags = self.stepper.continuity.flags(steps, sequence, checked, self.features.program, self._profile.starts)
         return Conditioned(steps, checked, features, sequence.elapsed, flags)

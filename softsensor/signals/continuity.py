@@ -7,6 +7,7 @@ import numpy as np
 from softsensor.arrays import Bools, Floats, Ints, PerAsset, Records, kernel, record
 from softsensor.packing import storable
 from softsensor.signals.alignment import Steps
+from softsensor.signals.health import MISSING, Checked
 from softsensor.signals.program import Program
 from softsensor.signals.stepping import START_GIVEN, START_UNSEEN
 from softsensor.times import HOUR, NEVER
@@ -17,7 +18,7 @@ GAP_SHARE = 0.01  # of the batch so far
 
 _PAST = record(
     time=NEVER, batch_start=NEVER, running=True, begun=False, skipped=0,
-    steps=0, guessed=0, streak=0, warm_in=0, unseen=False,
+    steps=0, guessed=0, total_streak=0, window_streak=0, warm_in=0, unseen=False,
 )  # fmt: skip
 
 
@@ -60,17 +61,17 @@ class Continuity:
             *_sequence(self.state.rows, steps.slot, steps.time, steps.batch_start, running, self._period, self._pause)
         )
 
-    def flags(
-        self, steps: Steps, sequence: Sequence, values: Floats, failed: Ints, program: Program, starts: BatchStarts
-    ) -> Ints:
+    def flags(self, steps: Steps, sequence: Sequence, checked: Checked, program: Program, starts: BatchStarts) -> Ints:
         unseen = sequence.first & (steps.origin == START_GIVEN) & program.uses_totals
         doubtful = np.flatnonzero(sequence.first & (steps.origin == START_UNSEEN))
         cold = sequence.first & ((steps.origin == START_GIVEN) | (not self._batches))
         for i in doubtful if self._batches else ():
-            cold[i] = not starts.resemble(values[i])
+            cold[i] = not starts.resemble(checked.values[i])
             unseen[i] = cold[i] and (program.uses_age or program.uses_totals)
+        failed = checked.faults >= MISSING
         return _flags(
-            self.state.rows, steps.slot, sequence.first, sequence.skipped, failed, unseen, cold,
+            self.state.rows, steps.slot, sequence.first, sequence.skipped, unseen, cold,
+            failed[:, program.totalled].sum(axis=1), failed[:, program.windowed].sum(axis=1),
             program.longest_window, program.uses_totals,
         )  # fmt: skip
 
@@ -103,24 +104,28 @@ def _sequence(
 
 @kernel
 def _flags(
-    pasts: Records, slots: Ints, first: Bools, skipped: Ints, failed: Ints, unseen: Bools, cold: Bools,
-    window: int, totals: bool,
+    pasts: Records, slots: Ints, first: Bools, skipped: Ints, unseen: Bools, cold: Bools,
+    failed_in_totals: Ints, failed_in_windows: Ints, window: int, totals: bool,
 ) -> Ints:  # fmt: skip
     flags = np.zeros(len(slots), np.int64)
     for i in range(len(slots)):
         past = pasts[slots[i]]
         if first[i]:
-            past["steps"], past["guessed"], past["streak"] = 0, 0, 0
+            past["steps"], past["guessed"], past["total_streak"], past["window_streak"] = 0, 0, 0, 0
             past["unseen"], past["warm_in"] = unseen[i], window if cold[i] else 0
-        lost = skipped[i] + (failed[i] > 0)
         past["steps"] += skipped[i] + 1
-        past["streak"] += lost
-        if lost and past["streak"] >= SHORTEST_GAP:
-            past["guessed"] += past["streak"] if past["streak"] - lost < SHORTEST_GAP else lost
-            past["warm_in"] = window + (failed[i] > 0)
-        if not failed[i]:
-            past["streak"] = 0
-            flags[i] += WARMING_UP * (past["warm_in"] > 0)
-        past["warm_in"] = max(past["warm_in"] - 1, 0)
+        lost = skipped[i] + (failed_in_totals[i] > 0)
+        streak = past["total_streak"] + lost
+        if streak >= SHORTEST_GAP:
+            past["guessed"] += streak if past["total_streak"] < SHORTEST_GAP else lost
+        past["total_streak"] = streak if failed_in_totals[i] else 0
+
+        streak = past["window_streak"] + skipped[i] + (failed_in_windows[i] > 0)
+        if streak >= SHORTEST_GAP:
+            past["warm_in"] = window
+        past["window_streak"] = streak if failed_in_windows[i] else 0
+        if past["warm_in"] and not failed_in_windows[i]:
+            flags[i] = WARMING_UP
+            past["warm_in"] -= 1
         flags[i] += UNSEEN_START * past["unseen"] + GAP * (totals and past["guessed"] > GAP_SHARE * past["steps"])
     return flags

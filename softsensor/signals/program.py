@@ -5,7 +5,7 @@ which a new batch clears. They read their operand through HOLD, so that one unde
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -35,17 +35,24 @@ class Program:
         self._named = {name: register for register, name in enumerate([*channels, BATCH_AGE])}
         self._registers: dict[tuple[int, int, int, float], int] = {}
         self._sources: list[frozenset[int]] = [frozenset([k]) for k in range(self._inputs)]
-        self.uses_totals = False
+        self._totals: list[int] = []
         self._outputs = np.array([self._compile(parse(formula)) for formula in formulas], np.int64)
         self.uses_age = any(len(channels) in self._sources[register] for register in self._outputs)
-        self.sources = [sorted(self._sources[register] - {len(channels)}) for register in self._outputs]
+        self.sources = [self._behind([register]) for register in self._outputs]
         self._operations, size = self._lay_out()
+        self.totalled = self._behind(self._totals)
+        self.windowed = self._behind(self._operations["a"][np.isin(self._operations["code"], (LAG, MEAN))])
+        self.uses_totals = bool(self._totals)
         self.longest_window = int(self._operations["ring"].max(initial=1)) - 1
         self.state = PerAsset(np.array(0.0), size)
 
     def __call__(self, slots: Ints, values: Floats, age: Floats, elapsed: Floats, first: Bools) -> Floats:
         """`age` and `elapsed` (since the step before) are in hours. `first` marks the first step of a batch."""
         return _run(self._operations, self._outputs, self.state.rows, slots, values, age, elapsed, first)
+
+    def _behind(self, registers: Iterable[int]) -> list[int]:
+        """The channels that some registers depend on."""
+        return sorted({k for register in registers for k in self._sources[register]} - {self._inputs - 1})
 
     def _compile(self, term: Term) -> int:
         if term.operation == "name":
@@ -62,7 +69,7 @@ class Program:
 
         held = self._emit(HOLD, a)
         if len(term.operands) == 1:
-            self.uses_totals = True
+            self._totals.append(held)
             if term.operation == "change":
                 return self._emit(SUBTRACT, held, self._emit(FIRST, held))
             return self._emit(TOTAL, held) if term.operation == "total" else self._emit(SMOOTH, held, number=math.inf)

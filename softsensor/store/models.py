@@ -68,13 +68,14 @@ class Models:
         live = roles["live"] if roles["live"][-1:] == [version] else [*roles["live"], version]
         self._set_roles(live, [other for other in roles["shadow"] if other != version])
 
-    def roll_back(self) -> str:
-        """Go back to the version that was live before this one."""
-        roles = self._roles()
-        if len(roles["live"]) < 2:
+    def before_live(self) -> str:
+        if len(live := self._roles()["live"]) < 2:
             raise ConfigError(f"sensor {self.sensor!r} had no other live model; promote one by its version")
-        self._set_roles(roles["live"][:-1], [other for other in roles["shadow"] if other != roles["live"][-2]])
-        return roles["live"][-2]
+        return live[-2]
+
+    def roll_back(self) -> None:
+        version, roles = self.before_live(), self._roles()
+        self._set_roles(roles["live"][:-1], [other for other in roles["shadow"] if other != version])
 
     def shadow(self, version: str | None) -> None:
         self._set_roles(self._roles()["live"], [self.load(version).version] if version else [])
