@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -28,7 +27,7 @@ def first(record: Record, keys: Iterable[Any]) -> Any:
 
 
 class Layout:
-    def __init__(self, payload: Payload, fields: Iterable[str]) -> None:
+    def __init__(self, payload: Payload, fields: Sequence[str]) -> None:
         """`fields` are all that anyone reads from these messages."""
         self.payload = payload
         self._quality = payload.quality or ("quality",)
@@ -36,15 +35,16 @@ class Layout:
         ranges = (re.fullmatch(r"([0-9]{1,20})\.\.([0-9]{1,20})", word) for word in payload.good)
         self._good_codes = [range(int(ends[1]), int(ends[2]) + 1) for ends in ranges if ends]
         self._fields = {*fields, BARE} if payload.id else {*fields, BARE, *payload.value, *self._quality}
-        self._patterns = [(field, *field.partition(ASSET)[::2]) for field in fields if ASSET in field]
-        self._field_of = lru_cache(maxsize=2**16)(self._find_field)
-        frame = [payload.records, payload.id, payload.fields, payload.asset, *payload.where]
+        # The longest first, so that `{asset}.in.flow` wins over `{asset}.flow`.
+        templates = sorted({field for field in fields if ASSET in field}, key=lambda field: (-len(field), field))
+        self._patterns = [(field, *field.partition(ASSET)[::2]) for field in templates]
+        frame = [payload.records, payload.id, *payload.fields, payload.asset, *payload.where]
         keys = {*fields, *filter(None, frame), *payload.value, *payload.time, *self._quality}
         self._keys = {*keys, BARE}
         self._branches = {key[:at] for key in keys for at, letter in enumerate(key) if letter == "."}
         self._plain = not (any(frame) or payload.quality or self._patterns or self._branches)
         # Such messages often hold only what changed, or other people's signals.
-        self.selective = bool(payload.id or payload.fields or payload.where or self._patterns)
+        self.selective = any((payload.id, payload.fields, payload.where, self._patterns, payload.format == "sparkplug"))
 
     def parse(self, payload: bytes) -> Sequence[Record]:
         """The objects in a message, as they were sent."""
@@ -65,23 +65,24 @@ class Layout:
             return (document,)
         if type(document) is list and document and type(document[0]) is dict:
             return _listed(document)
-        return ({BARE: document},)
+        return ({BARE: "" if text == "null" else document},)
 
     def records(self, documents: Sequence[Record]) -> Sequence[Record]:
         if self._plain:
             return documents
         payload = self.payload
         rows: dict[Any, Record] = {}
-        for position, facts in enumerate(self._unwrapped(documents)):
+        for position, (envelope, record) in enumerate(self._unwrapped(documents)):
             if position == MOST_RECORDS:
                 raise _too_many()
-            if any(spell(facts.get(key)) != value for key, value in payload.where.items()):
+            facts = envelope | self._flat(record)
+            if payload.where and any(spell(facts.get(key)) != value for key, value in payload.where.items()):
                 continue
             for key, value, stamp in self._signals(facts):
                 if found := self._field_of(key):
                     field, asset = found[0], found[1] or facts.get(payload.asset)
                     # Records of one signal each are joined by their time; others stay apart.
-                    row = rows.setdefault((spell(asset), spell(stamp), not payload.id and position), {})
+                    row = rows.setdefault((_hashable(asset), _hashable(stamp), 0 if payload.id else position), {})
                     row[field], row[payload.time[0]], row[OWNER] = value, stamp, asset
         return list(rows.values())
 
@@ -90,21 +91,25 @@ class Layout:
 
     def keys(self, documents: Sequence[Record]) -> list[str]:
         """What a message offers, as `field` would name it."""
-        names: dict[str, None] = {}
-        for facts, record in zip(self._unwrapped(documents), self._unwrapped(documents, whole=True), strict=True):
-            inner = facts.get(self.payload.fields)
-            found = [facts[self.payload.id]] if self.payload.id in facts else _paths(inner or record)
-            names.update(dict.fromkeys(map(spell, found)))
-        return list(names)
-
-    def _unwrapped(self, documents: Sequence[Record], whole: bool = False) -> Iterator[Record]:
-        """Each record, with what its envelope says."""
-        for document in documents:
-            envelope = self._flat(document)
-            if (inner := envelope.get(self.payload.records)) is None:
-                yield document if whole else envelope
+        names: list[Any] = []
+        for _, record in self._unwrapped(documents):
+            facts = self._flat(record)
+            if self.payload.id in facts:
+                names.append(facts[self.payload.id])
+            elif inner := [facts[key] for key in self.payload.fields if type(facts.get(key)) is dict]:
+                names += (key for signals in inner for key in signals)
             else:
-                yield from (record if whole else envelope | self._flat(record) for record in _listed(inner))
+                names += _paths(record)
+        return list(dict.fromkeys(map(spell, names)))
+
+    def _unwrapped(self, documents: Sequence[Record]) -> Iterator[tuple[Record, Record]]:
+        """Each record, after what its envelope says."""
+        for document in documents:
+            envelope = self._flat(document) if self.payload.records else {}
+            if (inner := envelope.get(self.payload.records)) is None:
+                yield {}, document
+            else:
+                yield from ((envelope, record) for record in _listed(inner))
 
     def _signals(self, facts: Record) -> Iterator[tuple[Any, Any, Any]]:
         """The key, value and time of each signal in a record."""
@@ -116,11 +121,12 @@ class Layout:
             yield from ((key, facts[key], stamp) for key in facts if key in self._fields and key != payload.id)
             return
         disowned = payload.quality and self._disowned(facts)
-        if type(inner := facts.get(payload.fields)) is dict:
-            facts = facts | self._flat(inner)
+        for inner in [facts.pop(key, None) for key in reversed(payload.fields)]:
+            if type(inner) is dict:
+                facts.update(self._flat(inner))
         for key, value in facts.items():
             own_stamp = None
-            if payload.fields and type(value) is dict and key != payload.fields:
+            if payload.fields and type(value) is dict:
                 holder = self._flat(value)
                 value, own_stamp = self.lone_value(holder), first(holder, payload.time)
             yield key, BAD if disowned else value, stamp if own_stamp is None else own_stamp
@@ -137,12 +143,12 @@ class Layout:
                 flat.update(self._flat(value, key))
         return flat
 
-    def _find_field(self, key: Any) -> tuple[Any, str | None] | None:
+    def _field_of(self, key: Any) -> tuple[Any, str | None] | None:
         """The field that a key fills, and the asset that it names."""
         if key in self._fields:
             return key, None
         for field, before, after in self._patterns:
-            if len(key) > len(before + after) and key.startswith(before) and key.endswith(after):
+            if key.endswith(after) and key.startswith(before) and len(key) > len(before) + len(after):
                 return field, key[len(before) : len(key) - len(after)]
         return None
 
@@ -153,14 +159,18 @@ class Layout:
         return not (word.isdecimal() and len(word) <= 20 and any(int(word) in codes for codes in self._good_codes))
 
 
-def _listed(records: Any) -> list[Record]:
-    records = records if type(records) is list else [records]
+def _listed(given: Any) -> list[Record]:
+    records = given if type(given) is list else [given]
     if len(records) > MOST_RECORDS:
         raise _too_many()
     for record in records:
         if type(record) is not dict:
             raise Refused(Cause.MALFORMED, f"{shown(record)} stands where a record should")
     return records
+
+
+def _hashable(value: Any) -> Any:
+    return value if value is None or type(value) in (str, int, float) else (shown(value),)
 
 
 def _too_many() -> Refused:

@@ -1,6 +1,7 @@
 """Turns flat records into one sensor's events."""
 
 import math
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable
 from datetime import tzinfo
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from softsensor.arrays import Ints
 from softsensor.events import DEFAULT_ASSET, FAULT, Event, LabResult, Readings
 from softsensor.formats.layouts import BARE, OWNER, Layout, Record, first
 from softsensor.formats.refusals import Cause, Refused, shown
@@ -54,37 +56,60 @@ class Inbox:
             )
 
 
-def keys_read(source: Source, sensor: Sensor, channels: list[str]) -> list[str]:
-    keys = list(source.fields.values())
+def scalar_keys(source: Source, sensor: Sensor, channels: list[str]) -> dict[str, dict[str, int]]:
+    """For each input, the keys that carry one channel each, as a file's columns do, and the channel's position."""
+    column_of = {channel: column for column, channel in enumerate(channels)}
+    layout, keys = sensor.layout(channels), {}
+    for name, field in source.fields.items() if source.role == "inputs" else ():
+        signal = sensor.inputs[name]
+        key = f"{field}:{name}" if signal.waveform else field
+        keys[name] = {one if signal.spectrum else key: column_of[one] for one in layout[name] if one in column_of}
+    return keys
+
+
+def _keys_read(source: Source, sensor: Sensor, channels: list[str]) -> list[str]:
+    keys = [*source.fields.values(), *(key for one in scalar_keys(source, sensor, channels).values() for key in one)]
     if sensor.batch:
-        keys += filter(None, (sensor.batch.field, sensor.batch.start))
-    if source.role == "inputs":
-        layout = sensor.layout(channels)
-        keys += (channel for name in source.fields if sensor.inputs[name].spectrum for channel in layout[name])
+        keys += filter(None, (source.batch_key, sensor.batch.start))
     return [*keys, *LAB_KEYS] if source.role == "lab" else keys
 
 
-class Listener:
-    def __init__(self, source: Source, sensor: Sensor, layout: Layout, inbox: Inbox, zone: tzinfo | None) -> None:
-        self.source, self.layout, self.inbox = source, layout, inbox
-        self._sensor, self._zone = sensor, zone
-        self._time = source.payload.time
-        self._batch = sensor.batch and sensor.batch.field
-        # With a topic to itself, a signal may come bare or as `value`.
-        field, *others = set(source.fields.values())
-        self._sole = None if others or source.payload.id else field
+class Feed:
+    """A topic in one layout. Its sensors share the work of parsing."""
 
+    def __init__(self, heard: list[tuple[Source, Sensor, Inbox]], zone: tzinfo | None) -> None:
+        source = heard[0][0]
+        self.zone, self.levels, self.samples = zone, source.topic.split("/"), Samples()
+        self.fields = list(dict.fromkeys(field for source, _, _ in heard for field in source.fields.values()))
+        keys = [key for source, sensor, inbox in heard for key in _keys_read(source, sensor, inbox.channels)]
+        self.layout = Layout(source.payload, keys)
+        self.listeners = [(LabListener if one[0].role == "lab" else ReadingsListener)(self, *one) for one in heard]
+        self.to_inspect = 20  # messages whose keys are compared with the configured ones
+
+
+class Listener(ABC):
+    def __init__(self, feed: Feed, source: Source, sensor: Sensor, inbox: Inbox) -> None:
+        self._source, self._sensor, self._inbox = source, sensor, inbox
+        self._layout, self._zone, self._time = feed.layout, feed.zone, source.payload.time
+        self._batch = source.batch_key
+        # Where it is clear what it stands for, a value may come bare or under `value`.
+        fields = set(source.fields.values())
+        signals = [sensor.inputs[name] for name in source.fields] if source.role == "inputs" else []
+        own_topic = signals and all(signal.topic for signal in signals) and len(fields) == 1
+        clear = len(feed.fields) == 1 or own_topic or (signals and all(signal.waveform for signal in signals))
+        self._lone = fields if clear and not source.payload.id and source.payload.format != "sparkplug" else set()
+
+    @abstractmethod
     def hear(self, record: Record, address: Address, retained: bool, arrived: int) -> bool:
-        """Returns whether the record said anything to this sensor. A refused record leaves no trace."""
-        raise NotImplementedError
+        """Returns whether the record was meant for this sensor."""
 
-    def _with_sole(self, record: Record) -> Record:
-        if self._sole in record or (value := self.layout.lone_value(record)) is None:
-            return record
-        return {**record, self._sole: value}
+    def _with_lone_value(self, record: Record) -> Record:
+        if self._lone and self._lone.isdisjoint(record) and (value := self._layout.lone_value(record)) is not None:
+            return record | dict.fromkeys(self._lone, value)
+        return record
 
     def _asset(self, record: Record) -> str:
-        if not self.source.per_asset:
+        if not self._source.per_asset:
             return DEFAULT_ASSET
         return read_name(record.get(OWNER), "asset")
 
@@ -100,71 +125,75 @@ class Listener:
 class ReadingsListener(Listener):
     """Hears inputs, or a batch's own topic."""
 
-    def __init__(self, source: Source, sensor: Sensor, layout: Layout, inbox: Inbox, zone: tzinfo | None) -> None:
-        super().__init__(source, sensor, layout, inbox, zone)
+    def __init__(self, feed: Feed, source: Source, sensor: Sensor, inbox: Inbox) -> None:
+        super().__init__(feed, source, sensor, inbox)
         self._blank = array("d", [math.nan]) * len(inbox.channels)
         self._start = sensor.batch and sensor.batch.start
-        if sensor.batch and sensor.batch.topic and source.role == "inputs":
-            self._batch = None
         self._scalars: list[tuple[str, int]] = []
-        self._vectors: list[tuple[str, list[int], Callable[[Any, str], Any]]] = []
-        self._fleeting: list[int] = []  # columns for which an old copy is worthless
-        column_of = {channel: column for column, channel in enumerate(inbox.channels)}
-        channels, samples = sensor.layout(inbox.channels), Samples()
-        for name, field in source.fields.items() if source.role == "inputs" else ():
-            signal = sensor.inputs[name]
-            columns = [column_of[channel] for channel in channels[name] if channel in column_of]
-            if signal.spectrum:
-                self._scalars += zip(channels[name], columns, strict=True)
-                self._vectors.append((field, columns, read_spectrum(len(columns))))
-            elif signal.waveform:
-                self._vectors.append((field, columns, samples.reader(signal.waveform)))
-            else:
-                self._scalars += ((field, column) for column in columns)
+        self._arrays: list[tuple[str, Ints, Callable[[Any, str], Any]]] = []
+        self._fleeting: list[int] = []  # columns for which a copy of unknown age is worthless
+        for name, keys in scalar_keys(source, sensor, inbox.channels).items():
+            signal, columns = sensor.inputs[name], list(keys.values())
+            self._scalars += keys.items()
+            if signal.spectrum or signal.waveform:
+                read = feed.samples.reader(signal.waveform) if signal.waveform else read_spectrum(len(columns))
+                self._arrays.append((source.fields[name], np.array(columns, int), read))
             if not (signal.on_change or source.payload.on_change):
                 self._fleeting += columns
 
     def hear(self, record: Record, address: Address, retained: bool, arrived: int) -> bool:
-        if self._sole:
-            record = self._with_sole(record)
-        values, silent = self._blank[:], True
+        if self._lone:
+            record = self._with_lone_value(record)
+        values, silent, problem = self._blank[:], True, None
         for key, column in self._scalars:
-            if (value := record.get(key)) is not None:
-                values[column] = value if type(value) is float else self._number(value, key)
-                silent = False
-        for key, columns, read in self._vectors:
-            if (value := record.get(key)) is not None and value != "":
-                np.frombuffer(values)[columns] = FAULT if self._failed(value) else read(value, key)
-                silent = False
-        batch = self._batch_in(record) if self._batch in record else address.batch
-        if silent and self._batch not in record:
-            return any(field in record for field in self.source.fields.values())
+            if type(value := record.get(key)) is float:
+                values[column], silent = value, False
+            elif value is not None and value != "":
+                try:
+                    values[column], silent = FAULT if self._failed(value) else read_number(value, key), False
+                except Refused as refusal:
+                    problem = problem or refusal
+        for key, columns, read in self._arrays:
+            if (value := record.get(key)) not in (None, "", b""):
+                try:
+                    np.frombuffer(values)[columns] = found = FAULT if self._failed(value) else read(value, key)
+                    silent = silent and bool(np.isnan(found).all())
+                except Refused as refusal:
+                    problem = problem or refusal
+        # A gateway's signals stand alone, but in a plain message one unreadable value casts doubt on the rest.
+        if (not silent or self._batch in record) and (not problem or self._layout.selective):
+            self._add(record, address, retained, arrived, values, silent)
+        if problem:
+            raise problem
+        return not silent or self._batch in record or any(field in record for field in self._source.fields.values())
+
+    def _add(
+        self, record: Record, address: Address, retained: bool, arrived: int, values: "array[float]", silent: bool
+    ) -> None:
+        batch = self._batch_in(record) if address.batch is None else address.batch
         stamp = first(record, self._time)
-        time = arrived if stamp is None else read_time(stamp, self._zone, arrived)
-        start = self._time_in(record, self._start, arrived) if self._start else None
-        stale = retained and stamp is None
-        if stale:
+        if stamp is None and retained:
             np.frombuffer(values)[self._fleeting] = math.nan
-        if batch is None and values.tobytes() == self._blank.tobytes():
-            if stale:
+            if np.isnan(values).all() and self._batch not in record:
                 raise Refused(Cause.RETAINED, "a retained copy with no time of its own is of unknown age")
-            return True
-        asset = address.asset or self._asset(record)
-        self.inbox.rows.append((time, asset, values, batch, start or NEVER, stamp is not None))
-        return True
+        if not silent or batch is not None:
+            time = arrived if stamp is None else read_time(stamp, self._zone, arrived)
+            start = self._start and self._time_in(record, self._start, arrived)
+            asset = address.asset or self._asset(record)
+            self._inbox.rows.append((time, asset, values, batch, start or NEVER, stamp is not None))
 
     def _failed(self, value: Any) -> bool:
-        return value is BAD or (type(value) is str and value in self.source.payload.faults)
-
-    def _number(self, value: Any, key: str) -> float:
-        return FAULT if self._failed(value) else math.nan if value == "" else read_number(value, key)
+        if type(value) is dict:
+            value = self._layout.lone_value(value)
+        return value is BAD or (type(value) is str and value in self._source.payload.faults)
 
 
 class LabListener(Listener):
     def hear(self, record: Record, address: Address, retained: bool, arrived: int) -> bool:
-        (field,) = self.source.fields.values()
-        record = self._with_sole(record)
-        value, action = record.get(field), record.get("action") or "add"
+        (field,) = self._source.fields.values()
+        record = self._with_lone_value(record)
+        value = record.get(field)
+        action: Any = record.get("action") or "add"
         if field not in record or (value in (None, "") and action != "withdraw"):
             return field in record or record.get(BARE) == ""
         if action not in ACTIONS:
@@ -183,8 +212,8 @@ class LabListener(Listener):
             replaces=None if replaces is None else self._result(replaces, "replaces"),
             batch=self._batch_in(record) or address.batch,
         )
-        self.inbox.close_block(arrived)
-        self.inbox.events.append(result)
+        self._inbox.close_block(arrived)
+        self._inbox.events.append(result)
         return True
 
     def _result(self, value: Any, key: str) -> float:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from softsensor.errors import ConfigError
 from softsensor.settings.payloads import Payload
 from softsensor.settings.root import Settings
-from softsensor.settings.sensor import Sensor
+from softsensor.settings.sensor import Batch, Lab, Sensor
 from softsensor.settings.topics import ASSET, BATCH
 
 SPARKPLUG = "spBv1.0"
@@ -20,6 +20,7 @@ class Source(NamedTuple):
     topic: str
     payload: Payload
     fields: dict[str, str]  # by input, or by the role or sensor where there are no inputs
+    batch_key: str | None  # None where these messages do not name the batch
 
     @property
     def per_asset(self) -> bool:
@@ -34,20 +35,26 @@ class Source(NamedTuple):
 
 def sources(name: str, sensor: Sensor) -> list[Source]:
     by_topic: dict[tuple[str, str], Source] = {}
+    batch_key = sensor.batch.field if sensor.batch else None
+    with_inputs = None if sensor.batch and sensor.batch.topic else batch_key
     for key, signal in sensor.signals.items():
         if topic := sensor.topic_of(key):
             payload = signal.payload or sensor.payload
-            source = by_topic.setdefault((topic, repr(payload)), Source("inputs", topic, payload, {}))
+            source = by_topic.setdefault((topic, repr(payload)), Source("inputs", topic, payload, {}, with_inputs))
             source.fields[key] = signal.field or key
     found = list(by_topic.values())
 
-    def layout_on(topic: str) -> Payload:
-        return next((source.payload for source in found if source.topic == topic), Payload())
+    def layout_of(section: Batch | Lab) -> Payload:
+        shared = (source.payload for source in found if source.topic == section.topic)
+        return getattr(section, "payload", None) or next(shared, Payload())
 
     if sensor.batch and (topic := sensor.batch.topic):
-        found.insert(0, Source("batch", topic, layout_on(topic), {"batch": sensor.batch.field}))
+        found.insert(0, Source("batch", topic, layout_of(sensor.batch), {"batch": sensor.batch.field}, batch_key))
     if topic := sensor.lab.topic:
-        found.insert(0, Source("lab", topic, layout_on(topic), {name: sensor.lab.field or name}))
+        field = sensor.lab.field or name
+        if batch_key and ASSET in batch_key and ASSET not in field:
+            batch_key = "batch"  # a gateway's tag name means nothing to the lab
+        found.insert(0, Source("lab", topic, layout_of(sensor.lab), {name: field}, batch_key))
     return found
 
 
@@ -78,7 +85,7 @@ def _overlap(one: list[str], other: list[str]) -> bool:
 
 
 def _cover(one: list[str], other: list[str]) -> list[str]:
-    levels = []
+    levels: list[str] = []
     for a, b in zip_longest(one, other):
         if "#" in (a, b):
             return [*levels, "#"]
@@ -105,8 +112,16 @@ def _problem(sensor: Sensor, found: list[Source], filters: list[str]) -> str | N
         levels = source.topic.split("/")
         if source.per_asset != model.per_asset:
             return f"{setting}: it and {model.topic!r} must both have {ASSET} or both lack it, or they never meet"
-        if ASSET not in source.topic and len({ASSET in field for field in source.fields.values()}) > 1:
-            return f"{setting}: put {ASSET} in the field of every input on this topic, or of none"
+        keys = list(source.fields.values())
+        if source.batch_key and source.role == "inputs" and BATCH not in source.topic:
+            keys.append(source.batch_key)
+        in_keys = [ASSET in key for key in keys]
+        if any(in_keys) and not all(in_keys):
+            return f"{setting}: {keys[in_keys.index(False)]!r} lacks {ASSET}, which other fields on this topic have"
+        if (ASSET in source.topic) + bool(source.payload.asset) + any(in_keys) > 1:
+            return f"{setting}: name the asset in only one of the topic, `payload.asset` and the fields"
+        if source.role == "lab" and source.payload.format in ("sparkplug", "raw"):
+            return f"{setting}: such a message cannot say when a sample was drawn; send lab results as JSON"
         if BATCH in source.topic and not sensor.batch:
             return f"{setting}: {BATCH} needs batches; add `batch: batch` to the sensor"
         if source.payload.format == "sparkplug" and (

@@ -19,7 +19,8 @@ def read_spectrum(width: int) -> Callable[[Any, str], Floats]:
     def read(value: Any, key: str) -> Floats:
         spectrum = _numbers(value, list[float | None], key)
         if len(spectrum) != width:
-            raise Refused(Cause.BAD_VALUE, f"{key} has {len(spectrum)} channels, but the model was trained on {width}")
+            remedy = f"send the {width} that the model was trained on" if width else "train the sensor first"
+            raise Refused(Cause.BAD_VALUE, f"{key} has {len(spectrum)} channels; {remedy}")
         return spectrum
 
     return read

@@ -14,7 +14,7 @@ LONGEST_NAME = 200
 EARLIEST = 946_684_800 * SECOND  # the year 2000
 FURTHEST_AHEAD = 366 * DAY
 
-_NUMBER = re.compile(r"\s*[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:[eE][-+]?[0-9]{1,3})?\s*")
+_NUMBER = re.compile(r" *[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:[eE][-+]?[0-9]{1,3})? *")
 _SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 _PLAUSIBLE = "is before 2000 or over a year ahead; set the sender's clock"
 

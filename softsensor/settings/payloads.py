@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from softsensor.settings.base import Section
 from softsensor.wording import suggest
 
-_TELEGRAF = {"records": "metrics", "fields": "fields", "time": "timestamp"}
+_TELEGRAF = {"records": "metrics", "fields": ["fields", "tags"], "time": "timestamp"}
 PRESETS: dict[str, dict[str, Any]] = {
     "plain": {},
     "kepware": {"records": "values", "id": "id", "value": "v", "time": ["t", "timestamp"], "quality": "q"},
@@ -20,9 +20,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "good": ["0..1073741823", "Good"],  # a status code is good when its two top bits are clear
         "faults": ["NaN", "Infinity", "-Infinity"],
     },
-    "sparkplug": {"format": "sparkplug", "id": "name", "on_change": True},
+    "sparkplug": {"format": "sparkplug", "on_change": True},
     "telegraf": _TELEGRAF,
-    "line_protocol": {**_TELEGRAF, "format": "line_protocol"},
+    "line_protocol": {**_TELEGRAF, "format": "line_protocol", "faults": "Bad"},
     "umh": {"time": "timestamp_ms"},
     "pioreactor": {"time": "timestamp"},
     "tasmota": {"time": "Time"},
@@ -43,7 +43,7 @@ class Payload(Section):
     records: str | None = Field(None, description="The key of a list of records, or of a lone one")
     where: dict[str, str] = Field({}, description="Read only the records that have these values, as key: value")
     id: str | None = Field(None, description="The key that names a record's signal, where each record holds one")
-    fields: str | None = Field(None, description="The key of the object that holds the signals; `.` for the record")
+    fields: Words = Field((), description="The keys of the objects that hold the signals; `.` for the record")
     value: Words = Field(("value",), min_length=1, description="The key of a lone signal's value")
     time: Words = Field(("time",), min_length=1, description="The key of the time: ISO 8601, or s, ms, µs or ns")
     quality: Words | None = Field(None, description="The key of the quality; else `quality` beside a lone value")
@@ -71,8 +71,9 @@ class Payload(Section):
     def _fits_format(self) -> Self:
         if self.rebirth and self.format != "sparkplug":
             raise ValueError("`rebirth` goes with `preset: sparkplug`")
-        if self.format == "sparkplug" and (self.id, self.value, self.time) != ("name", ("value",), ("time",)):
-            raise ValueError("write `preset: sparkplug`, and leave out `id`, `value` and `time`")
+        changed = self.model_dump(exclude_defaults=True, exclude={"rebirth"})
+        if self.format == "sparkplug" and changed != PRESETS["sparkplug"]:
+            raise ValueError("Sparkplug fixes the layout; write `preset: sparkplug`, and at most `rebirth`")
         if self.id and self.fields:
             raise ValueError("a record holds either one signal (`id`) or several (`fields`); remove one")
         return self

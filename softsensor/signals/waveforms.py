@@ -9,7 +9,7 @@ from softsensor.settings.payloads import Air, Waveform
 
 
 def cutting(block: Floats, air: Air) -> Bools:
-    """Which samples belong to a cut. A window beside one in the air is left out too: the tool enters or leaves in it."""
+    """Which samples belong to a cut. A window next to air is left out too, as the tool enters or leaves in it."""
     power = np.square(block).sum(axis=0) if air.axis is None else np.square(block[air.axis])
     # The last window takes the remainder, so that none is too short to judge.
     starts = np.arange(max(len(power) // air.window, 1)) * air.window

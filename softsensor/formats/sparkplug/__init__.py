@@ -1,0 +1,1 @@
+"""Sparkplug B: its messages, and the state that is needed to read them."""
