@@ -6,27 +6,28 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from softsensor.backtest import Backtest, backtest, estimates_frame
+from softsensor.backtest import Backtest, backtest, combine, estimates_frame, replay_part, split_by_asset
+from softsensor.cluster import connected
 from softsensor.engine import SensorEngine, Trained
 from softsensor.errors import DataError, UserError
 from softsensor.events import DEFAULT_ASSET, FAULT, LabResult, Readings, Recording
-from softsensor.formats.tables import read_recordings
 from softsensor.progress import progress
 from softsensor.settings.loading import load_settings, validate
 from softsensor.settings.root import Settings
+from softsensor.settings.sensor import Sensor
+from softsensor.sources import Moment, Span, Tables, read
 from softsensor.store.models import Models
-from softsensor.times import NEVER, from_datetime
+from softsensor.times import NEVER
 from softsensor.wording import suggest
 
 if TYPE_CHECKING:
     from softsensor.training.train import Training
 
 Config = Settings | Mapping[str, Any] | str | Path
-Tables = Any  # a file, a folder, a polars or pandas frame, or a list of them
+PARTS_PER_WORKER = 4
 
 
 def settings_from(config: Config) -> Settings:
@@ -35,12 +36,31 @@ def settings_from(config: Config) -> Settings:
     return validate(config) if isinstance(config, Mapping) else load_settings(config)
 
 
-def read(
-    settings: Settings, data: Tables, lab: Tables, channels: dict[str, list[str]] | None = None
-) -> dict[str, Recording]:
-    data, lab = (tables if isinstance(tables, list | tuple) else [tables] for tables in (data, lab))
-    with progress("Reading", None):
-        return read_recordings(settings, data, lab, channels)
+def train(
+    config: Config, data: Tables, lab: Tables = (), *,
+    start: Moment = None, end: Moment = None, shadow: bool = False, scheduler: str | None = None,
+) -> dict[str, "Training"]:  # fmt: skip
+    """Fit every sensor, then store each model as the live one or, with `shadow`, as a candidate beside it."""
+    settings = settings_from(config)
+    recordings = read(settings, data, lab, span=Span.of(settings, start, end))
+    jobs = [
+        (name, sensor, {target: recordings[target] for target in sensor.targets or [name]})
+        for name, sensor in settings.sensors.items()
+    ]
+    with connected(scheduler) as cluster:
+        trainings = dict(zip(settings.sensors, cluster.map(_train, jobs), strict=True))
+    for name, training in trainings.items():
+        models = Models(settings.state_dir, name)
+        trainings[name] = replace(training, trained=models.add(training.trained))
+        (models.shadow if shadow else models.promote)(trainings[name].trained.version)
+    return trainings
+
+
+def _train(name: str, sensor: Sensor, recordings: dict[str, Recording]) -> "Training":
+    from softsensor.training.train import train_sensor  # scikit-learn takes a second to import
+
+    with naming(name), progress(f"Training {name}", None):
+        return train_sensor(name, sensor, recordings)
 
 
 @contextmanager
@@ -51,22 +71,6 @@ def naming(sensor: str) -> Iterator[None]:
         raise type(error)(f"sensor {sensor!r}: {error}") from None
 
 
-def train(config: Config, data: Tables, lab: Tables = (), *, shadow: bool = False) -> dict[str, "Training"]:
-    """Fit every sensor, then store each model as the live one or, with `shadow`, as a candidate beside it."""
-    from softsensor.training.train import train_sensor  # scikit-learn takes a second to import
-
-    settings = settings_from(config)
-    recordings, trainings = read(settings, data, lab), {}
-    for name, sensor in settings.sensors.items():
-        with naming(name), progress(f"Training {name}", None):
-            trainings[name] = train_sensor(name, sensor, recordings)
-    for name, training in trainings.items():
-        models = Models(settings.state_dir, name)
-        trainings[name] = replace(training, trained=models.add(training.trained))
-        (models.shadow if shadow else models.promote)(trainings[name].trained.version)
-    return trainings
-
-
 def engines(settings: Settings, version: str | None = None) -> dict[str, SensorEngine]:
     stores = {name: Models(settings.state_dir, name) for name in settings.sensors}
     return {
@@ -75,12 +79,27 @@ def engines(settings: Settings, version: str | None = None) -> dict[str, SensorE
     }
 
 
-def replay(config: Config, data: Tables, lab: Tables = (), *, version: str | None = None) -> dict[str, Backtest]:
+def replay(
+    config: Config, data: Tables, lab: Tables = (), *,
+    start: Moment = None, end: Moment = None, version: str | None = None, scheduler: str | None = None,
+    keep_blocks: bool = False,
+) -> dict[str, Backtest]:  # fmt: skip
     """Run recorded data through the live engine, from the state that training left."""
     settings = settings_from(config)
-    loaded = engines(settings, version)
-    recordings = read(settings, data, lab, {name: engine.trained.channels for name, engine in loaded.items()})
-    return {name: backtest(engine, recordings[name]) for name, engine in loaded.items()}
+    models = {name: engine.trained for name, engine in engines(settings, version).items()}
+    channels = {name: trained.channels for name, trained in models.items()}
+    recordings = read(settings, data, lab, channels, Span.of(settings, start, end))
+    with connected(scheduler) as cluster:
+        jobs = [
+            (sensor, models[name], part, keep_blocks)
+            for name, sensor in settings.sensors.items()
+            for part in split_by_asset(recordings[name], PARTS_PER_WORKER * cluster.workers)
+        ]
+        parts = list(zip(jobs, cluster.map(replay_part, jobs), strict=True))
+    return {
+        name: combine(sensor, models[name], recordings[name], [part for job, part in parts if job[1] is models[name]])
+        for name, sensor in settings.sensors.items()
+    }
 
 
 def recalibrate(config: Config, sensor: str, data: Tables, lab: Tables = ()) -> Trained:
@@ -108,12 +127,12 @@ def recalibrate(config: Config, sensor: str, data: Tables, lab: Tables = ()) -> 
 def load(config: Config, *, version: str | None = None) -> dict[str, "SoftSensor"]:
     """Each sensor as training left it, ready to be fed. The daemon's state is not touched."""
     settings = settings_from(config)
-    return {name: SoftSensor(engine, settings.timezone) for name, engine in engines(settings, version).items()}
+    return {name: SoftSensor(engine, settings) for name, engine in engines(settings, version).items()}
 
 
 class SoftSensor:
-    def __init__(self, engine: SensorEngine, timezone: str | None) -> None:
-        self.engine, self._timezone = engine, timezone
+    def __init__(self, engine: SensorEngine, settings: Settings) -> None:
+        self.engine, self._settings = engine, settings
 
     def feed(
         self,
@@ -133,7 +152,7 @@ class SoftSensor:
                 row |= zip(layout.get(name, [name]), np.array(value, float).reshape(-1).tolist(), strict=True)
             except (TypeError, ValueError):
                 raise DataError(f"{name} takes {len(layout.get(name, [name]))} number(s), not {value!r:.80}") from None
-        at, names = np.array([self._time(time)]), np.array([asset, batch and str(batch)], object)
+        at, names = np.array([self._settings.time(time)]), np.array([asset, batch and str(batch)], object)
         values = np.nan_to_num([list(row.values())], nan=np.nan, posinf=FAULT, neginf=FAULT)
         readings = Readings(at, names[:1], values, names[1:], np.array([NEVER]), at, np.array([True]))
         return estimates_frame(trained.name, sensor, self.engine.feed(readings)).to_dicts()
@@ -142,14 +161,5 @@ class SoftSensor:
         """Take a lab result, known from now on, and say what became of it: `used`, `held`, `duplicate`, ..."""
         if not np.isfinite(value):
             raise DataError(f"a lab result must be a finite number, not {value}")
-        self.engine.feed(LabResult(asset, self._time(drawn), float(value)))
+        self.engine.feed(LabResult(asset, self._settings.time(drawn), float(value)))
         return self.engine.answers()[-1].state
-
-    def _time(self, time: datetime | str) -> int:
-        try:
-            moment = datetime.fromisoformat(time) if isinstance(time, str) else time
-        except ValueError:
-            raise DataError(f"{time!r} is not an ISO 8601 time, such as 2026-01-31T08:00:00Z") from None
-        if not moment.tzinfo and not self._timezone:
-            raise DataError(f"{time} has no time zone; give it one, or set `timezone`")
-        return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self._timezone or "UTC")))

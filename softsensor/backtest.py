@@ -1,15 +1,15 @@
 """Recorded data through the live engine, and the score that it earns."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from softsensor.correction import scoring
 from softsensor.correction.ledger import Entry
-from softsensor.engine import SensorEngine
+from softsensor.engine import SensorEngine, Trained
 from softsensor.events import STATUSES, Estimates, Recording
 from softsensor.progress import progress
 from softsensor.settings.sensor import Sensor
@@ -24,6 +24,7 @@ class Backtest:
     scored: int
     ledger: list[Entry]
     notes: list[str]
+    blocks: list[Estimates]  # as the engine gave them, if they were asked for
 
 
 def play(engine: SensorEngine, recording: Recording) -> Iterator[Estimates]:
@@ -65,25 +66,66 @@ def estimates_frame(name: str, sensor: Sensor, estimates: Estimates) -> pl.DataF
     return pl.DataFrame(columns + (numbers("remaining", "remaining_lower") if sensor.reach is not None else []))
 
 
-def backtest(engine: SensorEngine, recording: Recording, estimates: Iterator[Estimates] | None = None) -> Backtest:
-    """`estimates` lets a caller watch the blocks of `play` go by."""
-    name, sensor, learner = engine.trained.name, engine.sensor, engine.corrector.learner
-    frame = pl.concat([estimates_frame(name, sensor, block) for block in estimates or play(engine, recording)])
+@dataclass(frozen=True)
+class Part:
+    """The replay of some of a sensor's assets."""
+
+    frame: pl.DataFrame
+    blocks: list[Estimates]
+    ledger: list[Entry]
+    outcomes: list[list[float]]
+    refused: Counter[str]
+
+
+def replay_part(sensor: Sensor, trained: Trained, recording: Recording, keep_blocks: bool = False) -> Part:
+    engine, frames, blocks = SensorEngine(sensor, trained), [], []
+    for block in play(engine, recording):
+        frames.append(estimates_frame(trained.name, sensor, block))
+        blocks += [replace(block, features=block.features[:, :0].copy())] if keep_blocks else []
     ledger = [entry for asset in engine.assets for entry in engine.history.ledger(asset)]
     paired = [(entry, entry.step.features) for entry in ledger if entry.step]
-    unadapted = learner.model.predict(np.array([row for _, row in paired])) if paired else np.empty(0)
-    outcomes = [row for (entry, _), own in zip(paired, unadapted, strict=True) if (row := learner.outcome(entry, own))]
+    unadapted = trained.model.predict(np.array([row for _, row in paired])) if paired else np.empty(0)
+    outcomes = (engine.corrector.learner.outcome(one, own) for (one, _), own in zip(paired, unadapted, strict=True))
+    return Part(pl.concat(frames), blocks, ledger, [row for row in outcomes if row], engine.refused)
 
+
+def split_by_asset(recording: Recording, parts: int) -> list[Recording]:
+    """Assets learn nothing from each other, so they can be replayed apart."""
+    assets = list(dict.fromkeys(recording.readings.asset.tolist())) if parts > 1 else []
+    if len(assets) < 2:
+        return [recording]
+    part_of = {asset: position % parts for position, asset in enumerate(assets)}
+    rows = np.array([part_of[asset] for asset in recording.readings.asset.tolist()])
+    return [
+        Recording(
+            recording.channels,
+            recording.readings[rows == part],
+            [r for r in recording.lab if part_of.get(r.asset, 0) == part],
+        )
+        for part in range(min(parts, len(assets)))
+    ]
+
+
+def combine(sensor: Sensor, trained: Trained, recording: Recording, parts: Sequence[Part]) -> Backtest:
+    ledger = sorted((entry for part in parts for entry in part.ledger), key=lambda entry: entry.asset)
+    outcomes = np.array(sorted(row for part in parts for row in part.outcomes)).reshape(-1, scoring.SPREAD + 1)
     notes = list(recording.notes)
-    if engine.trained.outdated_by(sensor, "model"):
-        notes.append(f"`model` has changed since {engine.trained.version} was trained; train again to use it.")
-    notes += [f"{count:,} readings were left out as {cause}." for cause, count in engine.refused.items()]
+    if trained.outdated_by(sensor, "model"):
+        notes.append(f"`model` has changed since {trained.version} was trained; train again to use it.")
+    refused = sum((part.refused for part in parts), Counter[str]())
+    notes += [f"{count:,} readings were left out as {cause}." for cause, count in refused.items()]
     unused = Counter(entry.note for entry in ledger if entry.state == "unused")
     notes += [f"{count:,} lab results were not learned from: {why}." for why, count in unused.items()]
     if held := sum(entry.state == "held" for entry in ledger):
         notes.append(f"{held:,} lab results were held back as implausible. They still count in the score.")
-    first, last = engine.trained.record["span"]
-    if outcomes and recording.readings.time[0] <= last and first <= recording.readings.time[-1]:
+    first, last = trained.record["span"]
+    if len(outcomes) and recording.readings.time[0] <= last and first <= recording.readings.time[-1]:
         notes.append("This data overlaps the training data in time. If it is the same data, the score flatters.")
-    scores = scoring.scorecard(np.array(outcomes).reshape(-1, scoring.SPREAD + 1))
-    return Backtest(frame, scores, len(outcomes), ledger, notes)
+    frame = pl.concat([part.frame for part in parts]).sort("time", "asset")
+    blocks = [block for part in parts for block in part.blocks]
+    return Backtest(frame, scoring.scorecard(outcomes), len(outcomes), ledger, notes, blocks)
+
+
+def backtest(engine: SensorEngine, recording: Recording) -> Backtest:
+    """A replay from the state that training left."""
+    return combine(engine.sensor, engine.trained, recording, [replay_part(engine.sensor, engine.trained, recording)])

@@ -11,6 +11,9 @@ data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(
 lab_option = click.option(
     "--lab", multiple=True, metavar="FILE", type=click.Path(path_type=Path), help="Lab results; may be repeated."
 )
+from_option = click.option("--from", "start", metavar="TIME", help="Leave out what is before this ISO 8601 time.")
+to_option = click.option("--to", "end", metavar="TIME", help="Leave out this time and what follows.")
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 
 
 def figure(value: float) -> str:

@@ -79,6 +79,10 @@ class Learner:
     def line(self, learned: Learned) -> Floats | None:
         return learned.line if learned.adapts else self.trained_line
 
+    def adapted(self, learned: Learned, features: Floats) -> Floats:
+        """The model's outputs for an asset that has learned this."""
+        return self._raw(self.line(learned), features, self.model.evaluate(features))
+
     def outcome(self, entry: Entry, unadapted: float) -> list[float] | None:
         """The entry's row in a table of outcomes, if this model published a value for it."""
         step = entry.step

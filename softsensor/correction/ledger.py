@@ -1,5 +1,6 @@
 """The lab ledger's entries. Everything that an asset has learned can be worked out again from them."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,4 +42,10 @@ class Entry:
     state: State
     note: str = ""
     step: Pairing | None = None
-    earlier: list[tuple[int, float]] = field(default_factory=list)  # until when it had which value
+    earlier: list[tuple[int, float]] = field(default_factory=list)  # until when it had which value, or NaN for none
+
+    def value_at(self, time: float) -> float:
+        """What the engine took it to be for the step at `time`; NaN while it was unknown or withdrawn."""
+        latest = math.nan if self.state == "withdrawn" else self.value
+        known = next((value for until, value in self.earlier if time < until), latest)
+        return known if self.reported <= time else math.nan

@@ -1,5 +1,6 @@
 """Lab results on their way to the ledger: when each applies, which step it belongs to, and what it changes."""
 
+import math
 from bisect import insort
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -120,7 +121,7 @@ class LabDesk:
         if len(chosen) > 1:
             values = " and ".join(f"{entry.value:g}" for entry in chosen)
             return self._answer(result, due, "refused", f"it has the replicates {values}; name one in `replaces`")
-        entry = replace(chosen[0], earlier=[*chosen[0].earlier, (due, chosen[0].value)])
+        entry = replace(chosen[0], earlier=[*chosen[0].earlier, (due, chosen[0].value_at(math.inf))])
         self._history.enter(
             replace(entry, value=result.value, state="unused") if amends else replace(entry, state="withdrawn", note="")
         )

@@ -1,17 +1,19 @@
 """The whole configuration."""
 
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from softsensor.errors import ConfigError
+from softsensor.errors import ConfigError, DataError
 from softsensor.settings.base import Section
 from softsensor.settings.files import Files
 from softsensor.settings.sensor import Name, Sensor
 from softsensor.settings.services import File, Http, InfluxDb, Mqtt, Store
+from softsensor.times import from_datetime
 from softsensor.wording import suggest
 
 
@@ -48,6 +50,21 @@ class Settings(Section):
                 if (sensor.lab.field or target) in sensor.inputs:
                     raise ValueError(f"{target!r} is both a target and its own input; take it out of `inputs`")
         return expanded
+
+    def time(self, moment: datetime | str) -> int:
+        """A time that the user typed or passed. One with no zone is in `timezone`."""
+        try:
+            moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+        except ValueError:
+            raise DataError(f"{moment!r} is not an ISO 8601 time, such as 2026-01-31T08:00:00Z") from None
+        if moment.tzinfo:
+            return from_datetime(moment)
+        if not self.timezone:
+            raise DataError(f"{moment} has no time zone; add one, as in {moment.isoformat()}Z, or set `timezone`")
+        first, second = (from_datetime(moment.replace(tzinfo=ZoneInfo(self.timezone), fold=fold)) for fold in (0, 1))
+        if first != second:
+            raise DataError(f"the clocks change around {moment} in {self.timezone}; add its offset, such as +02:00")
+        return first
 
     def only(self, sensor: str) -> Self:
         """The same settings for one sensor, named by the user."""

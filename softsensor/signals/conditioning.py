@@ -24,6 +24,7 @@ class Profile:
     limits: Limits
     starts: BatchStarts
     formulas: list[str]
+    typical: Floats  # each feature's mean
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,9 @@ class Paired:
         position = np.arange(len(self.run)) - (np.cumsum(lengths) - lengths)[self.run]
         starts = learn_starts(self.checked.values, self.sequence.first, position / lengths[self.run])
         limits = replace(self.limits, cost=self._costs(formulas, model))
-        return Profile(self.channels, self.pause, limits, starts, list(formulas))
+        rows = self.features(formulas, np.arange(0, len(self.run), 1 + len(self.run) // TRIAL_STEPS))[1]
+        typical = np.ma.masked_invalid(rows).mean(axis=0).filled(0)
+        return Profile(self.channels, self.pause, limits, starts, list(formulas), typical)
 
     def _align(self, recording: Recording) -> None:
         self.assets: dict[str, int] = {}
