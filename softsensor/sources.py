@@ -83,13 +83,18 @@ def _stored(settings: Settings, name: str, span: Span) -> tuple[list[pl.DataFram
             names = [getattr(sensor.inputs.get(channel), "column", None) or channel for channel in channels]
             columns = dict(zip(names, np.where(np.isfinite(steps.inputs), steps.inputs, np.nan).T, strict=True))
             columns |= {"time": steps.time, asset: steps.asset.tolist()}
-            pieces.append(pl.DataFrame(columns | ({sensor.batch.field: steps.batch.tolist()} if sensor.batch else {})))
+            pieces.append(
+                pl.DataFrame(
+                    columns
+                    | ({sensor.batch.column or sensor.batch.field: steps.batch.tolist()} if sensor.batch else {})
+                )
+            )
         ledger = [entry for entry in store.ledger(name) if entry.state in ("used", "unused")]
     if not pieces:
         raise DataError(f"the store in {settings.state_dir} has no estimate of {name!r} for that time")
     results = pl.DataFrame(
         [(entry.drawn, entry.reported, entry.asset, entry.value) for entry in ledger],
-        ["time", settings.files.reported, asset, sensor.lab.field or name],
+        ["time", settings.files.reported, asset, sensor.lab.column or sensor.lab.field or name],
         orient="row",
     )
     moment = pl.Datetime("ms", "UTC")

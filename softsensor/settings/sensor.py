@@ -76,7 +76,8 @@ class Input(Section):
 
 
 class Batch(Section):
-    field: str = Field("batch", description="The key in messages, and the column in files, that names the batch")
+    field: str = Field("batch", description="The key in messages that names the batch")
+    column: str | None = Field(None, description="Its column in files; else `field`")
     topic: Topic | None = Field(None, description="A topic of its own; else the name comes with the inputs")
     payload: Payload | None = Field(None, description="Layout of its messages; else as on the same topic, else plain")
     start: str | None = Field(None, description="The key or column that gives the time at which the batch began")
@@ -84,7 +85,8 @@ class Batch(Section):
 
 class Lab(Section):
     topic: Topic | None = Field(None, description="Where lab results arrive")
-    field: str | None = Field(None, description="The result's key in messages and column in files; else the sensor")
+    field: str | None = Field(None, description="The result's key in messages; else the sensor's name")
+    column: str | None = Field(None, description="Its column in files; else as `field`")
     payload: Payload | None = Field(None, description="Layout of its messages; else as on the same topic, else plain")
     every: Span | None = Field(None, description="How often results will come when live; else as in the history")
     delay: Duration = Field(0, description="How late results come, wherever a file gives no `reported`")

@@ -24,9 +24,8 @@ def readings(times, values, asset="r1", batch=None, start=NEVER, arrived=None, s
 
     values = np.array(values, float).reshape(len(times), -1)
     arrived = column(times if arrived is None else arrived, np.int64)
-    return Readings(
-        times, column(asset, object), values, column(batch, object), column(start, np.int64), arrived, column(stamped, bool)
-    )  # fmt: skip
+    batches = column(batch, object), column(start, np.int64)
+    return Readings(times, column(asset, object), values, *batches, arrived, column(stamped, bool))
 
 
 def seconds(count, first=0):
