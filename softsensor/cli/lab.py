@@ -1,0 +1,122 @@
+"""`softsensor lab`"""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from softsensor.correction.ledger import Entry
+from softsensor.errors import DataError
+from softsensor.events import LabResult
+from softsensor.formats.refusals import Refused
+from softsensor.formats.scalars import read_number, read_time
+from softsensor.service.waiting import now
+from softsensor.settings.loading import load_settings
+from softsensor.settings.sensor import Sensor
+from softsensor.store.reader import reading
+from softsensor.store.requests import submit
+from softsensor.times import format_time
+from softsensor.wording import suggest
+
+config_argument = click.argument("config", type=click.Path(path_type=Path))
+replaces_option = click.option("--replaces", metavar="VALUE", help="Which of several replicates is meant.")
+NEGATIVE_VALUES = {"ignore_unknown_options": True}
+
+
+def _naming_a_sample(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--asset", default="", help="Not needed while the sensor has only one.")(command)
+    command = click.option("--at", required=True, metavar="TIME", help="When the sample was drawn.")(command)
+    return config_argument(click.argument("sensor")(command))
+
+
+@click.group()
+def lab() -> None:
+    """Add, list, amend or withdraw lab results. Changes go to the running daemon."""
+
+
+@lab.command(context_settings=NEGATIVE_VALUES)
+@_naming_a_sample
+@click.argument("value")
+def add(**given: Any) -> None:
+    """Give the daemon a result."""
+    _submit("add", **given)
+
+
+@lab.command(context_settings=NEGATIVE_VALUES)
+@_naming_a_sample
+@click.argument("value")
+@replaces_option
+def amend(**given: Any) -> None:
+    """Correct a result. Later estimates are as if it had been right from the start."""
+    _submit("amend", **given)
+
+
+@lab.command()
+@_naming_a_sample
+@replaces_option
+def withdraw(**given: Any) -> None:
+    """Take a result back. Later estimates are as if it had never come."""
+    _submit("withdraw", **given)
+
+
+@lab.command("list")
+@config_argument
+@click.argument("sensor", required=False)
+@click.option("--asset", help="Only this asset.")
+def list_results(config: Path, sensor: str | None, asset: str | None) -> None:
+    """Show each result, what was estimated for it, and what became of it."""
+    settings = load_settings(config)
+    table = Table("sensor", "asset", "drawn", "result", "estimate", "state", "note", box=None, pad_edge=False)
+    with reading(settings.state_dir) as reader:
+        for name, chosen in (settings.only(sensor) if sensor else settings).sensors.items():
+            waiting = [
+                Entry(one.asset, 0, one.drawn, one.drawn, one.value, "waiting", f"to {one.action}")
+                for one in reader.waiting(name)
+                if asset in (None, one.asset)
+            ]
+            for entry in sorted([*reader.ledger(name, asset), *waiting], key=lambda one: (one.asset, one.drawn)):
+                earlier = [f"was {_spell(chosen, value)}" for _, value in entry.earlier if value != entry.value]
+                numbers = (_spell(chosen, entry.value), _spell(chosen, entry.step.published) if entry.step else "")
+                note = "; ".join(filter(None, [entry.note, *earlier]))
+                table.add_row(*map(Text, (name, entry.asset, format_time(entry.drawn), *numbers, entry.state, note)))
+    Console(width=10_000).print(table if table.rows else "There are no lab results.")
+
+
+def _submit(
+    action: Literal["add", "amend", "withdraw"], config: Path, sensor: str, at: str, asset: str,
+    value: str | None = None, replaces: str | None = None,
+) -> None:  # fmt: skip
+    settings = load_settings(config).only(sensor)
+    chosen = settings.sensors[sensor]
+    try:
+        drawn = read_time(at, ZoneInfo(settings.timezone) if settings.timezone else None, now())
+        number, replaced = (None if text is None else _read(chosen, text) for text in (value, replaces))
+    except Refused as refusal:
+        raise DataError(refusal.detail) from None
+    result = LabResult(asset, drawn, math.nan if number is None else number, action=action, replaces=replaced)
+    entry = submit(settings.state_dir, sensor, result)
+    if entry.state == "refused":
+        raise DataError(f"the daemon refused it: {entry.note}")
+    said = f"{entry.state}: {sensor} of {entry.asset} at {format_time(entry.drawn)} = {_spell(chosen, entry.value)}"
+    estimate = _spell(chosen, entry.step.published) if entry.step else ""
+    click.echo("; ".join(filter(None, [said, estimate and f"the estimate was {estimate}", entry.note])))
+
+
+def _read(sensor: Sensor, text: str) -> float:
+    if not (classes := getattr(sensor.model, "classes", None)):
+        return read_number(text, "the result")
+    if text not in classes:
+        raise DataError(f"{text!r} is not a class; {suggest(text, classes)}")
+    return float(classes.index(text))
+
+
+def _spell(sensor: Sensor, value: float) -> str:
+    if math.isnan(value):
+        return ""
+    return str(classes[int(value)]) if (classes := getattr(sensor.model, "classes", None)) else f"{value:.8g}"

@@ -1,0 +1,141 @@
+"""The SQLite file of live state: its tables, its lock, and what its faults mean."""
+
+import fcntl
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from softsensor.errors import ConfigError, DataError, UserError
+
+# An `engine` is a sensor's name or, for its shadow, the name, a backtick and the model's version.
+FILE = "live.db"
+FORMAT = 1
+SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE journal (id INTEGER PRIMARY KEY, block BLOB NOT NULL);
+CREATE TABLE states (engine TEXT, asset TEXT, part TEXT, state BLOB NOT NULL, PRIMARY KEY (engine, asset, part));
+CREATE TABLE layouts (id INTEGER PRIMARY KEY, layout BLOB UNIQUE NOT NULL);
+CREATE TABLE estimates (
+    id INTEGER PRIMARY KEY, engine TEXT, asset TEXT, first INTEGER, last INTEGER, made INTEGER, layout INTEGER,
+    chunk BLOB NOT NULL
+);
+CREATE INDEX by_time ON estimates (engine, asset, last, first);
+CREATE TABLE ledger (
+    engine TEXT, asset TEXT, number INTEGER, drawn INTEGER, entry BLOB NOT NULL, PRIMARY KEY (engine, asset, number)
+);
+CREATE INDEX by_draw ON ledger (engine, asset, drawn, number);
+CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, count INTEGER, size INTEGER, lines BLOB NOT NULL);
+CREATE INDEX by_size ON outbox (id, count, size);
+CREATE TABLE requests (id INTEGER PRIMARY KEY AUTOINCREMENT, request BLOB NOT NULL, answer BLOB);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Damaged(DataError):
+    pass
+
+
+class Unwritable(UserError):
+    """The disk is full or failing. Nothing of the transaction was kept."""
+
+
+def seal(blob: bytes) -> bytes:
+    """SQLite checks its own structure but not what we put in it."""
+    return blob + zlib.crc32(blob).to_bytes(4)
+
+
+def unseal(sealed: bytes) -> bytes:
+    if not isinstance(sealed, bytes) or zlib.crc32(blob := sealed[:-4]).to_bytes(4) != sealed[-4:]:
+        raise Damaged(f"{FILE} is damaged: a record fails its checksum")
+    return blob
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise Damaged(f"{folder / FILE} is damaged: {error}") from None
+        if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
+            raise Unwritable(f"cannot use {folder / FILE}: {error}; run as the user who owns that folder") from None
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY):
+            raise Unwritable(f"cannot write to {folder / FILE}: {error}") from None
+        raise
+
+
+def connect(folder: Path) -> sqlite3.Connection:
+    """Statements commit one by one unless they are inside `BEGIN`."""
+    path = folder / FILE
+    if not path.exists():
+        raise DataError(f"{folder} holds no live state; `softsensor run` makes it")
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise ConfigError(
+                f"{path} has format {version} and this softsensor reads up to {FORMAT}; install the newer softsensor"
+            )
+        if not version:
+            raise Damaged(f"{path} is damaged: it is empty, or not ours")
+        connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16000000")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def create(folder: Path) -> None:
+    """The file appears whole or not at all, so an empty one can only mean damage."""
+    draft = folder / f"new-{FILE}"
+    for leftover in [*folder.glob(f"{draft.name}*"), *folder.glob(f"{FILE}-*")]:
+        leftover.unlink()
+    connection = sqlite3.connect(draft, isolation_level=None)
+    connection.executescript(SCHEMA)
+    connection.close()
+    draft.rename(folder / FILE)
+
+
+def set_aside(folder: Path) -> Path:
+    aside = folder / time.strftime("damaged-%Y%m%dT%H%M%SZ", time.gmtime())
+    aside.mkdir(exist_ok=True)
+    for part in sorted(folder.glob(f"{FILE}*")):
+        part.rename(aside / part.name)
+    return aside
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other daemons out. The system lets go of the lock however this process ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / "lock").open("a")
+    except OSError as error:
+        raise ConfigError(f"state_dir = {str(folder)!r}: {error.strerror}; choose a folder we may write") from None
+    with lock:
+        for _ in range(10):  # `daemon_runs` holds it for an instant
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.02)
+        else:
+            raise ConfigError(f"another daemon is running on {folder}; stop it, or give this one its own state_dir")
+        yield
+
+
+def daemon_runs(folder: Path) -> bool:
+    try:
+        with (folder / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False

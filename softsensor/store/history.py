@@ -1,0 +1,61 @@
+"""An engine's past: what the last checkpoint stored, followed by what has happened since."""
+
+from collections import defaultdict
+
+from softsensor.correction.ledger import Entry
+from softsensor.events import Estimates
+from softsensor.store.chunks import Chunk, Layout, between, to_chunks
+from softsensor.store.reader import Reader
+
+
+class StoredHistory:
+    def __init__(self, reader: Reader, engine: str, channels: list[str]) -> None:
+        self.engine = engine
+        self.layout: Layout | None = None
+        self.size = 0  # about how many bytes await a checkpoint
+        self._reader, self._channels = reader, channels
+        self._blocks: list[Estimates] = []
+        self._chunks: defaultdict[str, list[Chunk]] = defaultdict(list)
+        self._entries: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
+
+    def add(self, estimates: Estimates) -> None:
+        self._blocks.append(estimates)
+        self.size += 200 * len(estimates) + estimates.inputs.nbytes + estimates.features.nbytes
+
+    def steps(self, asset: str, start: int, end: int) -> list[Estimates]:
+        self._pack()
+        own, pieces = self._chunks.get(asset, []), []
+        if not own or start < own[0].first:
+            pieces = [stored.estimates for stored in self._reader.estimates(self.engine, asset, start, end)]
+        if self.layout and (chunks := [chunk for chunk in own if chunk.first <= end and start <= chunk.last]):
+            pieces.append(between(self.layout, chunks, start, end))
+        return [piece for piece in pieces if len(piece)]
+
+    def enter(self, entry: Entry) -> None:
+        self._entries[entry.asset][entry.number] = entry
+
+    def ledger(self, asset: str, drawn: int | None = None) -> list[Entry]:
+        entries = {entry.number: entry for entry in self._reader.ledger(self.engine, asset, drawn)}
+        entries |= {n: entry for n, entry in self._entries.get(asset, {}).items() if drawn in (None, entry.drawn)}
+        return [entries[number] for number in sorted(entries)]
+
+    def new_chunks(self) -> list[Chunk]:
+        self._pack()
+        return [chunk for chunks in self._chunks.values() for chunk in chunks]
+
+    def new_entries(self) -> list[Entry]:
+        return [entry for entries in self._entries.values() for entry in entries.values()]
+
+    def stored(self) -> None:
+        """A checkpoint now holds all that was new."""
+        self._chunks.clear()
+        self._entries.clear()
+        self.size = 0
+
+    def _pack(self) -> None:
+        """Sorting by asset waits until somebody asks, so that it is done on many blocks at once."""
+        if self._blocks:
+            estimates, self._blocks = Estimates.join(self._blocks), []
+            self.layout = self.layout or Layout.of(estimates, self._channels)
+            for chunk in to_chunks(self.layout, estimates):
+                self._chunks[chunk.asset].append(chunk)

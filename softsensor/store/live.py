@@ -1,0 +1,162 @@
+"""The daemon's side of the live state: the journal, checkpoints, lines that await InfluxDB, and retention."""
+
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from softsensor.correction.ledger import Entry
+from softsensor.engine.checkpoint import Saved
+from softsensor.events import LabResult
+from softsensor.packing import pack
+from softsensor.settings.services import Store as Retention
+from softsensor.store import database
+from softsensor.store.database import Unwritable, seal, unseal
+from softsensor.store.history import StoredHistory
+from softsensor.store.reader import Reader
+
+RESERVE = 64 * 2**20  # left free on the disk, so that we can still checkpoint, and delete what InfluxDB takes
+SPARE_PAGES = 8192  # freed pages that are kept for reuse
+PRUNED_AT_ONCE = 500_000  # chunks: more than one checkpoint adds, and few enough to be quick
+
+
+class Request(Struct, array_like=True):
+    """From `softsensor lab`."""
+
+    number: int
+    sensor: str
+    result: LabResult
+
+
+class Block(Struct, array_like=True):
+    """One row of the journal: all that the engines' results depend on."""
+
+    arrived: int
+    messages: list[tuple[str, bytes, bool]] = []
+    requests: list[Request] = []
+    tick: bool = False
+
+
+class Store(Reader):
+    """For one thread, in the process that holds the lock."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / database.FILE).exists():
+            database.create(folder)
+        self.folder = folder
+        self._connection = database.connect(folder)
+        self._reserve = min(RESERVE, shutil.disk_usage(folder).total // 10)
+        super().__init__(self._connection)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._connection:
+            self._sql("BEGIN IMMEDIATE")
+            yield
+
+    def append(self, block: Block) -> int:
+        """On return the block is on disk. Returns its size."""
+        packed = seal(msgpack.encode(block))
+        if shutil.disk_usage(self.folder).free < self._reserve + len(packed):
+            self._shrink(keep=0)
+            self._sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            raise Unwritable(f"the disk that holds {self.folder} is full; free some space, or lower store.size")
+        self._sql("INSERT INTO journal (block) VALUES (?)", [packed])
+        return len(packed)
+
+    def journal(self) -> Iterator[Block]:
+        for (block,) in self._sql("SELECT block FROM journal ORDER BY id").fetchall():
+            yield msgpack.decode(unseal(block), type=Block)
+
+    def clear_journal(self) -> None:
+        self._sql("DELETE FROM journal")
+
+    def record(self, facts: Mapping[str, Any]) -> None:
+        rows = [(name, seal(msgpack.encode(value))) for name, value in facts.items()]
+        self._connection.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def keep(self, history: StoredHistory, states: Iterable[Saved], now: int) -> None:
+        """One engine's part of a checkpoint."""
+        engine, many = history.engine, self._connection.executemany
+        many(
+            "INSERT INTO states VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET state = excluded.state",
+            [(engine, asset, part, seal(state)) for asset, part, state in states],
+        )
+        many(
+            "INSERT OR REPLACE INTO ledger VALUES (?, ?, ?, ?, ?)",
+            [(engine, entry.asset, entry.number, entry.drawn, seal(pack(entry))) for entry in history.new_entries()],
+        )
+        if chunks := history.new_chunks():
+            sealed = seal(msgpack.encode(history.layout))
+            self._sql("INSERT OR IGNORE INTO layouts (layout) VALUES (?)", [sealed])
+            (layout,) = self._sql("SELECT id FROM layouts WHERE layout = ?", [sealed]).fetchone()
+            many(
+                "INSERT INTO estimates VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                ((engine, asset, first, last, now, layout, seal(packed)) for asset, first, last, packed in chunks),
+            )
+
+    def forget_shadows(self, but: list[str]) -> None:
+        for (engine,) in self._sql("SELECT DISTINCT engine FROM states WHERE instr(engine, '`')").fetchall():
+            if engine not in but:
+                self._sql("DELETE FROM states WHERE engine = ?", [engine])
+                self._sql("DELETE FROM ledger WHERE engine = ?", [engine])
+
+    def prune(self, retention: Retention, now: int) -> None:
+        """Only the oldest estimates go. The ledger and the outbox are never pruned, and the outbox does not count."""
+        oldest = "SELECT id FROM estimates ORDER BY id LIMIT 50"
+        allowed = retention.size + self.backlog()[1]
+        for _ in range(PRUNED_AT_ONCE // 50):
+            before = now + 1 if self.size() > allowed else now - retention.keep
+            if not self._sql(f"DELETE FROM estimates WHERE id IN ({oldest}) AND made < ?", [before]).rowcount:
+                break
+
+    def size(self) -> int:
+        """Bytes in use."""
+        return (self._pragma("page_count") - self._pragma("freelist_count")) * self._pragma("page_size")
+
+    def tidy(self) -> None:
+        self._shrink(keep=SPARE_PAGES)
+
+    def _shrink(self, keep: int) -> None:
+        if (spare := self._pragma("freelist_count") - keep) > 0:
+            self._connection.executescript(f"PRAGMA incremental_vacuum({min(spare, 2000)})")
+
+    def _pragma(self, name: str) -> int:
+        return int(self._sql(f"PRAGMA {name}").fetchone()[0])
+
+    def spool(self, parcels: Iterable[bytes]) -> None:
+        for parcel in parcels:
+            packed = seal(zlib.compress(parcel, 1))
+            self._sql("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", [parcel.count(b"\n"), len(packed), packed])
+
+    def spooled(self, enough: int) -> tuple[int, bytes]:
+        """The oldest lines, and the number to give to `unspool` once they are dealt with."""
+        through, lines = 0, b""
+        while len(lines) < enough and (
+            row := self._sql("SELECT id, lines FROM outbox WHERE id > ? ORDER BY id LIMIT 1", [through]).fetchone()
+        ):
+            through, lines = row[0], lines + zlib.decompress(unseal(row[1]))
+        return through, lines
+
+    def unspool(self, through: int) -> None:
+        self._sql("DELETE FROM outbox WHERE id <= ?", [through])
+
+    def backlog(self) -> tuple[int, int]:
+        """The lines in the outbox, and the bytes that they take."""
+        count, size = self._sql("SELECT total(count), total(size) FROM outbox INDEXED BY by_size").fetchone()
+        return int(count), int(size)
+
+    def requests(self) -> list[Request]:
+        rows = self._sql("SELECT id, request FROM requests WHERE answer IS NULL ORDER BY id").fetchall()
+        return [Request(number, *msgpack.decode(unseal(sealed), type=tuple[str, LabResult])) for number, sealed in rows]
+
+    def answer(self, answers: Mapping[int, Entry]) -> None:
+        for number, entry in answers.items():
+            self._sql("UPDATE requests SET answer = ? WHERE id = ?", [seal(pack(entry)), number])

@@ -1,0 +1,109 @@
+"""The live state as any process may read it, while the daemon runs or not. It is as of the last checkpoint."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+
+from softsensor.correction.ledger import Entry
+from softsensor.engine.checkpoint import Saved
+from softsensor.events import Estimates, LabResult
+from softsensor.packing import unpack
+from softsensor.store import database
+from softsensor.store.chunks import Chunk, Layout, between, from_chunks
+from softsensor.store.database import unseal
+from softsensor.times import NEVER
+
+PIECE = 8 * 2**20  # bytes of chunks that are unpacked at once
+
+
+class Stored(NamedTuple):
+    channels: list[str]  # the columns of `estimates.inputs`
+    estimates: Estimates
+
+
+@contextmanager
+def reading(state_dir: Path) -> Iterator["Reader"]:
+    """Raises DataError if the daemon has never run there."""
+    with database.explained(state_dir), closing(database.connect(state_dir)) as connection:
+        yield Reader(connection)
+
+
+class Reader:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection.execute
+        self._layouts: dict[int, Layout] = {}
+
+    def assets(self, sensor: str) -> list[str]:
+        return [asset for (asset,) in self._sql("SELECT DISTINCT asset FROM states WHERE engine = ?", [sensor])]
+
+    def estimates(
+        self, sensor: str, asset: str | None = None, start: int = NEVER, end: int = -NEVER
+    ) -> Iterator[Stored]:
+        """Asset by asset in time order, both ends included, in pieces that are never empty and share one recipe."""
+        for name in self.assets(sensor) if asset is None else [asset]:
+            after = start
+            while page := self._page(sensor, name, after, end):
+                for number, rows in groupby(page, key=lambda row: row[0]):
+                    layout = self._layout(number)
+                    if len(found := between(layout, [chunk for _, chunk in rows], start, end)):
+                        yield Stored(layout.channels, found)
+                after = page[-1][1].last + 1
+
+    def _page(self, sensor: str, asset: str, start: int, end: int) -> list[tuple[int, Chunk]]:
+        """No query stays open between pages, since that would keep the daemon from reusing its log."""
+        query = "SELECT layout, first, last, chunk FROM estimates WHERE engine = ? AND asset = ? AND last >= ?"
+        page, size = [], 0
+        with closing(self._sql(f"{query} ORDER BY last", [sensor, asset, start])) as rows:
+            for number, first, last, sealed in rows:
+                if first > end or size > PIECE:
+                    break
+                page.append((number, Chunk(asset, first, last, unseal(sealed))))
+                size += len(sealed)
+        return page
+
+    def latest(self, sensor: str, asset: str) -> Stored | None:
+        """The asset's newest estimate."""
+        query = "SELECT layout, first, last, chunk FROM estimates WHERE engine = ? AND asset = ? ORDER BY last DESC"
+        for number, first, last, sealed in self._sql(f"{query} LIMIT 1", [sensor, asset]).fetchall():
+            layout = self._layout(number)
+            return Stored(layout.channels, from_chunks(layout, [Chunk(asset, first, last, unseal(sealed))])[-1:])
+        return None
+
+    def span(self, sensor: str, asset: str) -> tuple[int, int] | None:
+        """The times of the oldest and the newest estimate that are still kept."""
+        query = "SELECT min(first), max(last) FROM estimates WHERE engine = ? AND asset = ?"
+        first, last = self._sql(query, [sensor, asset]).fetchone()
+        return None if first is None else (first, last)
+
+    def ledger(self, sensor: str, asset: str | None = None, drawn: int | None = None) -> list[Entry]:
+        """By asset and number."""
+        wanted = {"engine": sensor, "asset": asset, "drawn": drawn}
+        condition = " AND ".join(f"{key} = :{key}" for key, value in wanted.items() if value is not None)
+        rows = self._sql(f"SELECT entry FROM ledger WHERE {condition} ORDER BY asset, number", wanted)
+        return [unpack(unseal(entry)) for (entry,) in rows.fetchall()]
+
+    def waiting(self, sensor: str) -> list[LabResult]:
+        """Results that will enter the ledger once the readings have reached their time."""
+        rows = self._sql("SELECT state FROM states WHERE engine = ? AND part = 'lab'", [sensor]).fetchall()
+        return [result for (state,) in rows for _, result in unpack(unseal(state))[1].waiting]
+
+    def states(self, sensor: str) -> list[Saved]:
+        """For `engine.checkpoint.restore`."""
+        rows = self._sql("SELECT asset, part, state FROM states WHERE engine = ? ORDER BY rowid", [sensor])
+        return [Saved(asset, part, unseal(state)) for asset, part, state in rows.fetchall()]
+
+    def fact(self, name: str) -> Any:
+        """`url` is the status server's address; the others are the daemon's own."""
+        row = self._sql("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return row and msgpack.decode(unseal(row[0]))
+
+    def _layout(self, number: int) -> Layout:
+        if number not in self._layouts:
+            (sealed,) = self._sql("SELECT layout FROM layouts WHERE id = ?", [number]).fetchone()
+            self._layouts[number] = msgpack.decode(unseal(sealed), type=Layout)
+        return self._layouts[number]
