@@ -1,10 +1,12 @@
 """The bias: a Kalman filter on `lab result - raw estimate at the time the sample was drawn`.
 
-The bias is a weighted sum of terms, each either 1 or a column of the model's output. Every weight drifts about zero
-with its own variance and time constant, and may start afresh with each batch. Exponential correction is the case of
-one term and a fixed gain, and no correction is a gain of 0; the variances then serve only the interval.
+The bias is a weighted sum of terms: 1, the batch's age, or a column of the model's output. Every weight drifts about
+zero with its own variance and time constant, and may start afresh with each batch. The first term is always 1.
+Exponential correction is the case of one term and a fixed gain, and no correction is a gain of 0; the variances then
+serve only the interval.
 
-A state is a row of floats: the time and the batch of the last result, the weights, and their covariance.
+A state is a row of floats: the time and the batch of the last result, the streak of recent surprises, the weights,
+and their covariance less the one that they have before any result.
 """
 
 from dataclasses import dataclass
@@ -16,9 +18,14 @@ from softsensor.arrays import Bools, Floats, Ints, kernel
 from softsensor.packing import storable
 from softsensor.times import NEVER
 
-CONSTANT = -1  # in place of a column: the term 1
+CONSTANT, AGE = -1, -2  # in place of a column: the term 1, and the milliseconds since the batch began
 TIME, BATCH, COUNT, RESULT, OUTPUTS = range(5)  # columns of a table of results; OUTPUTS is the first of several
-_COLUMN, _VARIANCE, _MEMORY, _PER_BATCH = range(4)
+_STREAK, _WEIGHTS = 2, 3
+_COLUMN, _ORIGIN, _MEMORY, _PER_BATCH, _PRIOR = range(5)
+
+# The streak is a running mean of surprises, in standard errors. Chance takes it past SHIFTED once in 500 results,
+# one result alone never does, and two that are far off on the same side always do.
+STREAK_RATE, LARGEST_SURPRISE, SHIFTED = 0.3, 4.0, 1.3
 
 
 @storable
@@ -30,107 +37,123 @@ class BiasFilter:
     per_batch: Bools
     noise: float  # variance of what no correction can foresee, the lab's own error included
     gain: float = np.nan  # NaN follows the variances
+    pivot: float = 0.0  # the term of column 0 is the raw estimate less this
+    coupling: float = 0.0  # covariance of the last two weights, with which their sum can be a smooth trend
 
     @cached_property
     def _terms(self) -> Floats:
-        return np.column_stack([self.column, self.variance, self.memory, self.per_batch]).astype(float)
+        prior = np.diag(self.variance).astype(float)
+        if self.coupling:
+            prior[-1, -2] = prior[-2, -1] = self.coupling
+        return np.column_stack([self.column, self.pivot * (self.column == 0), self.memory, self.per_batch, prior])
 
     def start(self) -> Floats:
-        return np.concatenate([[NEVER, NEVER], np.zeros(len(self.column)), np.diag(self.variance).ravel()])
+        size = len(self.column)
+        return np.concatenate([[NEVER, NEVER, 0.0], np.zeros(size + size**2)])
 
     def absorb(self, state: Floats, results: Floats) -> Floats:
         """The state after a table of results in time order."""
         state = state.copy()
-        _absorb(self._terms, self.noise, self.gain, state, results)
+        _absorb(self._terms, self.noise, self.gain, state, np.ascontiguousarray(results))
         return state
 
     def predict(self, states: Floats, slots: Ints, times: Ints, batches: Ints, outputs: Floats) -> Floats:
         """For each row, the bias and the variance of the corrected estimate, from the state in its slot."""
         return _predict(self._terms, self.noise, self.gain, states, slots, times, batches, outputs)
 
-    def backtest(self, results: Floats, fed: Bools, delay: int) -> Floats:
-        """What `predict` would have said for each of one asset's results, had the `fed` ones come `delay` late."""
-        return _backtest(self._terms, self.noise, self.gain, self.start(), results, fed, max(delay, 1))
+    def backtest(self, results: Floats, assets: Ints, fed: Bools, delay: int) -> Floats:
+        """What `predict` would have said for each result, by asset and time, had the `fed` ones come `delay` late."""
+        return _backtest(self._terms, self.noise, self.gain, self.start(), results, assets, fed, max(delay, 1))
 
 
 @kernel
-def _carry(terms: Floats, state: Floats, time: float, batch: float, kept: Floats) -> None:
-    """Fill `kept` with the share of each weight that lasts from the state's time to `time`."""
+def _carry(terms: Floats, state: Floats, time: float, batch: float, outputs: Floats, term: Floats, kept: Floats) -> None:
+    """Fill `term` with the terms, and `kept` with the share of each weight that lasts from the state's time."""
+    share = 0.0
     for j in range(len(terms)):
-        fresh = state[0] == NEVER or (terms[j, _PER_BATCH] != 0 and batch != state[1])
-        kept[j] = 0.0 if fresh else max(np.exp(-abs(time - state[0]) / terms[j, _MEMORY]), 1e-100)
+        column = int(terms[j, _COLUMN])
+        term[j] = 1.0 if column == CONSTANT else time - batch if column == AGE else outputs[column] - terms[j, _ORIGIN]
+        if j == 0 or terms[j, _MEMORY] != terms[j - 1, _MEMORY]:
+            share = max(np.exp(-abs(time - state[TIME]) / terms[j, _MEMORY]), 1e-50)
+        kept[j] = 0.0 if state[TIME] == NEVER or (terms[j, _PER_BATCH] != 0 and batch != state[BATCH]) else share
 
 
 @kernel
-def _forecast(terms: Floats, gain: float, state: Floats, outputs: Floats, kept: Floats) -> tuple[float, float]:
-    size, bias, variance = len(terms), 0.0, 0.0
+def _forecast(terms: Floats, gain: float, state: Floats, term: Floats, kept: Floats) -> tuple[float, float]:
+    size, bias = len(terms), 0.0
+    variance = 2 * terms[size - 1, _PRIOR + size - 2] * term[size - 1] * term[size - 2] if size > 1 else 0.0
     for j in range(size):
-        term = 1.0 if terms[j, _COLUMN] == CONSTANT else outputs[int(terms[j, _COLUMN])]
-        bias += term * state[2 + j] * (kept[j] if np.isnan(gain) else kept[j] > 0)
-        variance += term**2 * (1 - kept[j] ** 2) * terms[j, _VARIANCE]
-        kept[j] *= term
-        row = 0.0
+        bias += term[j] * state[_WEIGHTS + j] * (kept[j] if np.isnan(gain) else kept[j] > 0)
+        kept[j] *= term[j]
+        learned, row = state[_WEIGHTS + size + j * size :], 0.0
         for k in range(j):
-            row += state[2 + size + j * size + k] * kept[k]
-        variance += kept[j] * (2 * row + state[2 + size + j * size + j] * kept[j])
-    return bias, variance
+            row += learned[k] * kept[k]
+        variance += term[j] ** 2 * terms[j, _PRIOR + j] + kept[j] * (2 * row + learned[j] * kept[j])
+    return bias, max(variance, 0.0)
 
 
 @kernel
 def _absorb(terms: Floats, noise: float, gain: float, state: Floats, results: Floats) -> None:
     size = len(terms)
     kept, term, leverage = np.empty(size), np.empty(size), np.empty(size)
-    weights, covariance = state[2 : 2 + size], state[2 + size :]
-    for result in results:
-        _carry(terms, state, result[TIME], result[BATCH], kept)
-        state[0], state[1] = result[TIME], result[BATCH]
+    weights, learned = state[_WEIGHTS : _WEIGHTS + size], state[_WEIGHTS + size :]
+    for i in range(len(results)):
+        result = results[i]
+        _carry(terms, state, result[TIME], result[BATCH], result[OUTPUTS:], term, kept)
+        state[TIME], state[BATCH] = result[TIME], result[BATCH]
         surprise, variance = result[RESULT] - result[OUTPUTS], noise / result[COUNT]
         for j in range(size):
-            term[j] = 1.0 if terms[j, _COLUMN] == CONSTANT else result[OUTPUTS + int(terms[j, _COLUMN])]
             weights[j] *= kept[j] if np.isnan(gain) else kept[j] > 0
             surprise -= term[j] * weights[j]
-        for j in range(size):
-            leverage[j] = 0.0
+            row, total = learned[j * size :], 0.0
             for k in range(size):
-                covariance[j * size + k] *= kept[j] * kept[k]
-                if j == k:
-                    covariance[j * size + k] += (1 - kept[j] ** 2) * terms[j, _VARIANCE]
-                leverage[j] += covariance[j * size + k] * term[k]
-            variance += term[j] * leverage[j]
-        if np.isnan(gain):
-            for j in range(size):
-                weights[j] += leverage[j] / variance * surprise
-                for k in range(size):
-                    covariance[j * size + k] -= leverage[j] * leverage[k] / variance
-        else:
+                row[k] *= kept[j] * kept[k]
+                total += (row[k] + terms[j, _PRIOR + k]) * term[k]
+            leverage[j] = total
+            variance += term[j] * total
+        if not np.isnan(gain):
             weights[0] += gain * surprise
-            covariance[0] = (1 - gain) ** 2 * covariance[0] + gain**2 * noise / result[COUNT]
+            learned[0] += ((1 - gain) ** 2 - 1) * leverage[0] + gain**2 * noise / result[COUNT]
+            continue
+        standard = min(max(surprise / np.sqrt(variance), -LARGEST_SURPRISE), LARGEST_SURPRISE)
+        state[_STREAK] += STREAK_RATE * (standard - state[_STREAK])
+        if abs(state[_STREAK]) > SHIFTED and state[_STREAK] * surprise > 0:
+            # The plant has shifted further than history allowed for, so the level is less sure than it seemed.
+            doubt = surprise**2 * (1 - (SHIFTED / state[_STREAK]) ** 2)
+            learned[0], leverage[0], variance = learned[0] + doubt, leverage[0] + doubt, variance + doubt
+        for j in range(size):
+            row, share = learned[j * size :], leverage[j] / variance
+            weights[j] += share * surprise
+            for k in range(size):
+                row[k] -= share * leverage[k]
 
 
 @kernel
 def _predict(
     terms: Floats, noise: float, gain: float, states: Floats, slots: Ints, times: Ints, batches: Ints, outputs: Floats
 ) -> Floats:
-    out, kept = np.empty((len(slots), 2)), np.empty(len(terms))
+    out, term, kept = np.empty((len(slots), 2)), np.empty(len(terms)), np.empty(len(terms))
     for i in range(len(slots)):
-        _carry(terms, states[slots[i]], float(times[i]), float(batches[i]), kept)
-        bias, variance = _forecast(terms, gain, states[slots[i]], outputs[i], kept)
+        _carry(terms, states[slots[i]], float(times[i]), float(batches[i]), outputs[i], term, kept)
+        bias, variance = _forecast(terms, gain, states[slots[i]], term, kept)
         out[i, 0], out[i, 1] = bias, variance + noise
     return out
 
 
 @kernel
 def _backtest(
-    terms: Floats, noise: float, gain: float, state: Floats, results: Floats, fed: Bools, delay: int
+    terms: Floats, noise: float, gain: float, state: Floats, results: Floats, assets: Ints, fed: Bools, delay: int
 ) -> Floats:
-    out, kept = np.empty((len(results), 2)), np.empty(len(terms))
+    out, term, kept = np.empty((len(results), 2)), np.empty(len(terms)), np.empty(len(terms))
     known = 0
     for i in range(len(results)):
+        if assets[i] != assets[known]:
+            known, state[TIME], state[_STREAK] = i, NEVER, 0.0
         while results[known, TIME] + delay <= results[i, TIME]:
             if fed[known]:
                 _absorb(terms, noise, gain, state, results[known : known + 1])
             known += 1
-        _carry(terms, state, results[i, TIME], results[i, BATCH], kept)
-        bias, variance = _forecast(terms, gain, state, results[i, OUTPUTS:], kept)
+        _carry(terms, state, results[i, TIME], results[i, BATCH], results[i, OUTPUTS:], term, kept)
+        bias, variance = _forecast(terms, gain, state, term, kept)
         out[i, 0], out[i, 1] = bias, variance + noise
     return out

@@ -13,7 +13,9 @@ from softsensor.models.contract import Classifier
 from softsensor.settings.sensor import Sensor
 from softsensor.signals.features import configured_formulas
 from softsensor.training import kinds
+from softsensor.training.auto import fit_auto
 from softsensor.training.bias import Correction, tune_bias
+from softsensor.training.course import learn_course
 from softsensor.training.paired import Paired
 from softsensor.training.samples import Fit, Samples
 
@@ -33,30 +35,33 @@ def train_sensor(name: str, sensor: Sensor, recordings: dict[str, Recording]) ->
     others = [recordings[target].lab for target in sensor.targets if target != name]
     paired = Paired(sensor, recordings[name], others)
     if not len(paired.y) and sensor.model.kind != "linear":
-        raise DataError(f"there are no lab results: give --lab a file with the column {sensor.lab.field or name!r}")
-    formulas = configured_formulas(sensor)
-    samples = paired.samples(formulas)
-    fit = kinds.fit(sensor.model, samples)
+        raise DataError(f"there are no lab results: give --lab a file with the column {sensor.lab.column or sensor.lab.field or name!r}")
+    if sensor.model.kind == "auto":
+        formulas, fit = fit_auto(paired)
+        samples = paired.samples(formulas)
+    else:
+        formulas = configured_formulas(sensor)
+        samples = paired.samples(formulas)
+        fit = kinds.fit(sensor.model, samples)
     correction = tune_bias(paired, fit)
     filters = correction.filters
     if isinstance(fit.model, Classifier):
         filters = dict.fromkeys(filters, filters["none"])
     record = _record(paired, fit, correction)
     profile, settings = paired.profile(formulas, fit.model), sensor.model_dump(mode="json", exclude_unset=True)
-    trained = Trained(name, settings, profile, fit.model, filters, _target(paired, fit, correction), record=record)
+    target = _target(paired, fit, correction)
+    trained = Trained(name, settings, profile, fit.model, filters, target, learn_course(paired), record=record)
     return Training(trained, paired, samples, fit, correction)
 
 
 def _target(paired: Paired, fit: Fit, correction: Correction) -> Target:
     y = paired.y[:, 0]
     if not len(y):
-        return Target(np.nan, np.inf, -np.inf, -np.inf, validated=False)
+        return Target(np.nan, np.inf, -np.inf, validated=False)
     if isinstance(fit.model, Classifier):
-        return Target(np.bincount(y.astype(int)).argmax().item(), np.inf, 0.0, 0.0, validated=False)
-    age = paired.sequence.age[paired.drawn]
-    early = y[age <= np.quantile(age, 0.1)].mean()
+        return Target(np.bincount(y.astype(int)).argmax().item(), np.inf, 0.0, validated=False)
     validated = bool(np.isfinite(correction.corrected).any())
-    return Target(float(y.mean()), float(y.std()) or np.inf, float(y.min()), float(early), validated)
+    return Target(float(y.mean()), float(y.std()) or np.inf, float(y.min()), validated)
 
 
 def _record(paired: Paired, fit: Fit, correction: Correction) -> dict[str, object]:
