@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -6,7 +5,7 @@ import polars as pl
 
 from softsensor import api
 from softsensor.backtest import Backtest
-from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_scores, lab_option
+from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_scores, lab_option, report_option
 from softsensor.events import STATUSES
 from softsensor.formats.tables import write_table
 from softsensor.settings.sensor import Sensor
@@ -20,7 +19,15 @@ from softsensor.settings.sensor import Sensor
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the estimates: CSV, TSV or Parquet."
 )
 @click.option("--model", "version", metavar="VERSION", help="Replay this version instead of the live one.")
-def replay(config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], out: Path | None, version: str | None) -> None:
+@report_option("Write a report with charts.")
+def replay(
+    config: Path,
+    data: tuple[Path, ...],
+    lab: tuple[Path, ...],
+    out: Path | None,
+    version: str | None,
+    page: Path | None,
+) -> None:
     """Run recorded DATA through the live engine and score it. The live state is left alone."""
     settings = api.settings_from(config)
     backtests = api.replay(settings, data, lab, version=version)
@@ -28,6 +35,12 @@ def replay(config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], out: Pat
         write_table(pl.concat([one.estimates for one in backtests.values()], how="diagonal"), out)
     for name, backtest in backtests.items():
         echo_backtest(name, settings.sensors[name], backtest)
+    if page:
+        from softsensor.training import report  # a replay needs scipy for nothing else
+
+        chapters = [report.of_a_replay(name, settings.sensors[name], one) for name, one in backtests.items()]
+        report.write(page, "Replay report", chapters)
+        click.echo(f"Report: {page}")
 
 
 def echo_backtest(name: str, sensor: Sensor, backtest: Backtest) -> None:
@@ -36,7 +49,7 @@ def echo_backtest(name: str, sensor: Sensor, backtest: Backtest) -> None:
     click.echo(f"{name}: {len(status):,} estimates, {shares}")
     if backtest.scored:
         click.echo(f"  Against {backtest.scored:,} lab results, each scored before it was learned from:")
-        scores = {contender: asdict(score) for contender, score in backtest.scores.items()}
+        scores = dict(backtest.scores)
         if scores["never adapted"] == scores["uncorrected"]:
             del scores["never adapted"]
         echo_scores(scores, sensor.model.kind == "pls_da")

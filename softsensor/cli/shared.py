@@ -1,10 +1,14 @@
 """Arguments and printing that several commands have in common."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from softsensor.correction.scoring import Score
 
 config_argument = click.argument("config", type=click.Path(path_type=Path))
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
@@ -14,6 +18,15 @@ lab_option = click.option(
 from_option = click.option("--from", "start", metavar="TIME", help="Leave out what is before this ISO 8601 time.")
 to_option = click.option("--to", "end", metavar="TIME", help="Leave out this time and what follows.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
+
+
+def report_option(help: str) -> Callable[[Any], Any]:
+    def html(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in (".html", ".htm"):  # a slip must not overwrite a data file
+            raise click.BadParameter(f"{path} is not the name of a web page; end it in .html")
+        return path
+
+    return click.option("--report", "page", type=click.Path(dir_okay=False, path_type=Path), callback=html, help=help)
 
 
 def figure(value: float) -> str:
@@ -26,9 +39,9 @@ def echo_table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
         click.echo((indent + "  ".join(map(str.ljust, row, widths))).rstrip())
 
 
-def echo_scores(scores: Mapping[str, Mapping[str, float]], classes: bool) -> None:
+def echo_scores(scores: Mapping[str, "Score"], classes: bool) -> None:
     measures = {"hits": "accuracy"} if classes else {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
-    rows = [[name, *(figure(score[measure]) for measure in measures)] for name, score in scores.items()]
+    rows = [[name, *(figure(getattr(score, measure)) for measure in measures)] for name, score in scores.items()]
     echo_table([["", *measures.values()], *rows])
 
 

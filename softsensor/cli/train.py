@@ -1,10 +1,11 @@
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from softsensor import api
-from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_scores, lab_option
-from softsensor.models.contract import Classifier
+from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_scores, lab_option, report_option
+from softsensor.training import report
 
 
 @click.command()
@@ -12,14 +13,21 @@ from softsensor.models.contract import Classifier
 @data_argument
 @lab_option
 @click.option("--shadow", is_flag=True, help="Keep the live model, and run the new one beside it unpublished.")
-def train(config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], shadow: bool) -> None:
-    """Fit every sensor on recorded DATA and store the models."""
-    for name, training in api.train(config, data, lab, shadow=shadow).items():
-        trained, record = training.trained, training.trained.record
+@report_option("Write the report here, and not under state_dir.")
+def train(config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], shadow: bool, page: Path | None) -> None:
+    """Fit every sensor on recorded DATA, store the models, and write a report."""
+    settings, chapters = api.settings_from(config), []
+    for name, training in api.train(settings, data, lab, shadow=shadow).items():
+        trained, record, chapter = training.trained, training.trained.record, report.of_a_training(training)
         click.echo(
             f"{name}: model {trained.version}, from {record['steps']:,} steps and {record['results']:,} lab results"
         )
-        if record["results"]:
+        if len(chapter.outcomes):
             click.echo("  On held-out data, with lab results as late and sparse as they will be live:")
-            echo_scores(record["scores"], isinstance(trained.model, Classifier))
+            echo_scores(chapter.outcomes.scores, bool(chapter.outcomes.classes))
+        click.echo(f"  {chapter.verdict.headline}.")
         echo_notes(record["notes"])
+        chapters.append(chapter)
+    page = page or settings.state_dir / "reports" / f"train-{datetime.now(UTC):%Y%m%d-%H%M%S}.html"
+    report.write(page, "Training report", chapters)
+    click.echo(f"Report: {page}")

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import click
+
+from softsensor import api
+from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_table, figure, lab_option
+from softsensor.correction.scoring import Score
+from softsensor.training.compare import KINDS, Ranking, rank
+from softsensor.training.report.verdict import judge
+
+
+@click.command()
+@config_argument
+@data_argument
+@lab_option
+@click.option("--sensor", metavar="NAME", help="Compare for this sensor alone.")
+@click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Try only this kind; may be repeated.")
+def compare(
+    config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], sensor: str | None, kinds: tuple[str, ...]
+) -> None:
+    """Rank the model kinds on recorded DATA by held-out error after correction. Nothing is stored."""
+    settings = api.settings_from(config)
+    recordings = api.read(settings, data, lab)
+    for name, own in (settings.only(sensor) if sensor else settings).sensors.items():
+        with api.naming(name):
+            _echo_ranking(name, rank(name, own, recordings, kinds or KINDS))
+
+
+def _echo_ranking(name: str, ranking: Ranking) -> None:
+    best = ranking.contenders[0].outcomes
+
+    def measures(corrected: Score, uncorrected: Score | None = None) -> list[str]:
+        if best.classes:
+            return [figure(corrected.hits)]
+        return [figure(corrected.rmse), figure(corrected.r2), figure(uncorrected.rmse) if uncorrected else ""]
+
+    rows = [["", *(["accuracy"] if best.classes else ["RMSE", "R²", "uncorrected"]), "seconds", "verdict"]]
+    for one in ranking.contenders:
+        scores = one.outcomes.scores
+        figures = measures(scores["corrected"], scores["uncorrected"])
+        rows.append([one.name, *figures, f"{one.seconds:.1f}", judge(one.outcomes).headline])
+    click.echo(f"{name}: {len(best):,} held-out lab results, fed back as late and sparse as they will be live")
+    echo_table([*rows, ["last lab result", *measures(best.scores["last lab result"]), "", ""]])
+    echo_notes(ranking.notes)

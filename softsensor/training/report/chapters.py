@@ -1,0 +1,189 @@
+"""One sensor's part of a report, from its training or from a replay."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from softsensor.backtest import Backtest
+from softsensor.events import STATUSES
+from softsensor.settings.sensor import Sensor
+from softsensor.signals.health import FAULTS, MISSING
+from softsensor.training.report import accuracy, anatomy
+from softsensor.training.report.exhibits import Exhibit, Section, Table
+from softsensor.training.report.outcomes import Outcomes, held_out, of_replay, of_training
+from softsensor.training.report.verdict import Verdict, judge
+from softsensor.training.report.words import counted, moment, number
+from softsensor.wording import listed
+
+if TYPE_CHECKING:
+    from softsensor.training.train import Training
+
+MOST_ROWS = 30
+MOST_NAMES = 100
+KINDS = {
+    "auto": "Chosen automatically: models and derived inputs were tried, and blended by their held-out errors.",
+    "pls": "Partial least squares (PLS): a linear equation, found through a few combinations of the inputs.",
+    "pls_da": "PLS discriminant analysis: a linear score for each class, of which the highest wins.",
+    "rpls": "Recursive PLS: a linear equation that each lab result will update. These scores leave that updating "
+    "out; a replay shows it.",
+    "pcr": "Principal component regression: a linear equation on the directions in which the inputs vary most.",
+    "kernel_pls": "Kernel PLS: a smooth curved surface through the training samples.",
+    "lwpls": "Locally weighted PLS: each estimate gets its own linear fit to the most similar training samples.",
+    "mlp": "A neural network with one hidden layer.",
+    "gbrt": "Boosted trees: a sum of many small rules. They cannot follow the plant beyond the range of training.",
+    "linear": "The equation that the configuration gives. Nothing in it was fitted.",
+}
+BIASES = {
+    "auto": "The correction from lab results was chosen by replaying the history.",
+    "ewma": "Each lab result moves the correction by a fixed share of what the estimate missed (ewma).",
+    "kalman": "A Kalman filter weighs each lab result against the lab's noise and the model's drift.",
+    "none": "Lab results do not correct the estimate.",
+}
+
+
+@dataclass(frozen=True)
+class Chapter:
+    name: str
+    summary: str
+    outcomes: Outcomes
+    verdict: Verdict
+    scorecard: Table | None
+    sections: list[Section]
+
+
+def of_a_training(training: "Training") -> Chapter:
+    trained, paired, record = training.trained, training.paired, training.trained.record
+    sensor, results = paired.sensor, held_out(training)
+    outcomes = of_training(sensor, results)
+    parts = [counted(record["steps"], "step"), counted(record["results"], "lab result")]
+    parts += [counted(record["batches"], "batch")] * bool(sensor.batch)
+    summary = f"Model {trained.version}, from {', '.join(parts)}; {' to '.join(map(moment, record['span']))} UTC."
+    chosen = [KINDS[sensor.model.kind], *training.fit.notes]
+    if not outcomes.classes and len(outcomes):
+        chosen += [BIASES[sensor.bias.kind], *training.correction.notes]
+    omitted = list(_omitted(training, results))
+    sections = [
+        Section("What was chosen", chosen),
+        Section("How close it comes", _validation(training), list(accuracy.exhibits(outcomes, trained.name))),
+        Section("Inside the model", (), list(anatomy.exhibits(training))),
+        Section("What was left out or assumed", paired.notes or ["Nothing."] * (not omitted), omitted),
+    ]
+    scorecard = accuracy.scorecard(outcomes, outcomes.scores) if len(outcomes) else None
+    return Chapter(trained.name, summary, outcomes, judge(outcomes), scorecard, sections)
+
+
+def _validation(training: "Training") -> list[str]:
+    paired = training.paired
+    if not len(paired.y):
+        return ["Nobody knows yet. Give train some lab results, or replay data that has them."]
+    timing = (
+        "Lab results were fed back as late and as seldom as they will come live, and none corrected its own estimate."
+    )
+    if paired.sensor.model.kind == "linear":
+        return ["The equation is scored as given. If it was fitted to these results, the scores flatter.", timing]
+    whole = (
+        "blocks of time" if np.ptp(paired.run[paired.drawn]) == 0 else "batches" if paired.sensor.batch else "assets"
+    )
+    return [
+        f"The lab results were cut into {len(np.unique(training.samples.fold))} parts, by whole {whole}. Each part was "
+        "held out in turn, and estimated by a model fitted to the others. The stored model is fitted to all of them.",
+        timing if paired.sensor.model.kind != "pls_da" else "Lab results do not correct a class.",
+    ]
+
+
+def _omitted(training: "Training", results: pl.DataFrame) -> Iterator[Exhibit]:
+    paired, reasons = training.paired, dict[str, list[str]]()
+    for name, reason in training.fit.findings.get("left_out", {}).items():
+        reasons.setdefault(reason, []).append(name)
+    if unused := [name for name, settings in paired.sensor.inputs.items() if not settings.use]:
+        reasons["it has use: false, and serves only formulas"] = unused
+    if reasons:
+        rows = [[listed(names, MOST_NAMES), reason] for reason, names in reasons.items()]
+        yield Table("Inputs left out", "The model does not use these.", ["Input", "Because"], rows)
+
+    if len(skipped := np.flatnonzero(results["raw"].is_null())):
+        rows = [
+            [accuracy.sample(*results["asset", "batch", "time"].row(k)), number(paired.y[k, 0]), _why(training, k)]
+            for k in skipped[:MOST_ROWS].tolist()
+        ]
+        caption = (
+            f"{counted(len(skipped), 'result')} of {len(results):,}, neither fitted nor scored.{_first(len(skipped))}"
+        )
+        yield Table("Lab results left out", caption, ["Drawn (UTC)", "Result", "Because"], rows)
+
+    faults = paired.checked.faults
+    failures = (faults >= MISSING).sum(axis=0)
+    if failing := np.count_nonzero(failures):
+        rows = []
+        for k in np.argsort(-failures, kind="stable")[: min(failing, MOST_ROWS)]:
+            counts = enumerate(np.bincount(faults[:, k])[MISSING:], MISSING)
+            how = ", ".join(f"{FAULTS[fault]} {count:,}" for fault, count in counts if count)
+            rows.append([paired.channels[k], f"{failures[k] / len(faults):.2%}", how])
+        caption = f"Steps at which an input had no usable reading.{_first(failing)}"
+        yield Table("Failed readings", caption, ["Input", "Share of steps", "Steps, by cause"], rows)
+
+
+def _why(training: "Training", result: int) -> str:
+    paired, samples = training.paired, training.samples
+    faults = paired.checked.faults[paired.drawn[result]]
+    if failed := [f"{paired.channels[k]} was {FAULTS[faults[k]]}" for k in np.flatnonzero(faults >= MISSING)]:
+        return listed(failed, 4)
+    undefined = [samples.names[k] for k in np.flatnonzero(~np.isfinite(samples.x[result]))]
+    return f"{listed(undefined, 4)} had no value" if undefined else "the model could not use it"
+
+
+def _first(count: int) -> str:
+    return f" The first {MOST_ROWS} of {count:,} are listed." if count > MOST_ROWS else ""
+
+
+def of_a_replay(name: str, sensor: Sensor, backtest: Backtest) -> Chapter:
+    outcomes, estimates = of_replay(sensor, backtest), backtest.estimates
+    summary = "The data gave no estimate."
+    if len(estimates):
+        times = outcomes.track["time"].to_numpy()
+        summary = (
+            f"Model {estimates['model'][0]} gave {counted(len(estimates), 'estimate')}; "
+            f"{moment(times.min())} to {moment(times.max())} UTC."
+        )
+    scores = dict(backtest.scores)
+    if sensor.model.kind != "rpls":
+        del scores["never adapted"]
+    sections = [
+        Section("About this replay", backtest.notes),
+        Section("How close it came", list(_scoring(outcomes, backtest)), list(accuracy.exhibits(outcomes, name))),
+        Section("Status of the estimates", (), list(_statuses(estimates))),
+    ]
+    return Chapter(
+        name,
+        summary,
+        outcomes,
+        judge(outcomes),
+        accuracy.scorecard(outcomes, scores) if len(outcomes) else None,
+        sections,
+    )
+
+
+def _scoring(outcomes: Outcomes, backtest: Backtest) -> Iterator[str]:
+    if len(outcomes):
+        yield "Each lab result is scored against what was published when it was drawn, before the sensor knew it."
+    if unscored := len(backtest.ledger) - len(outcomes):
+        yield f"Not scored, as there was no estimate for the time of drawing: {counted(unscored, 'lab result')}."
+    inside = outcomes.results.select(pl.col("result").is_between("lower", "upper")).to_series().drop_nulls()
+    if len(inside):
+        yield f"The 90% interval held {inside.sum():,} of {counted(len(inside), 'result')}, or {inside.sum() / len(inside):.0%}."
+
+
+def _statuses(estimates: pl.DataFrame) -> Iterator[Table]:
+    if not len(estimates):
+        return
+    counts = estimates.group_by("status", "reason").len().sort("len", "reason", descending=True)
+    totals = [(status, (estimates["status"] == status).sum()) for status in STATUSES]
+    rows = [[status, f"{count:,}", f"{count / len(estimates):.1%}"] for status, count in totals]
+    caption = "An uncertain estimate has a value and a reason for doubt. A bad one has no value."
+    yield Table("Shares", caption, ["Status", "Estimates", "Share"], rows)
+    if len(doubts := counts.filter(pl.col("status") != "good")):
+        rows = [[reason, status, f"{count:,}"] for status, reason, count in doubts.head(MOST_ROWS).rows()]
+        yield Table("Reasons", f"The commonest first.{_first(len(doubts))}", ["Reason", "Status", "Estimates"], rows)
