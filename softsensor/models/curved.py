@@ -45,17 +45,16 @@ def _nearness(places: Floats, sites: Floats) -> Floats:
 class LocalPls(Model):
     """Keeps its samples, and fits PLS to the nearest of them for each row."""
 
-    mean: Floats
-    gain: Floats
+    scaled: Linear  # takes a row to the space in which PLS is fitted
     place: Linear  # takes a row to the space in which distance is measured
-    x: Floats  # the samples, less `mean` and times `gain`
+    x: Floats  # the samples, scaled
     y: Floats
     sites: Floats  # axes × samples
     neighbours: int
     counts: Ints  # of components, rising: one output each
 
     def evaluate(self, rows: Floats) -> Floats:
-        scaled, places = (rows - self.mean) * self.gain, self.place.evaluate(rows)
+        scaled, places = self.scaled.evaluate(rows), self.place.evaluate(rows)
         return local_estimates(scaled, places, self.x, self.y, self.sites, self.neighbours, self.counts)
 
 

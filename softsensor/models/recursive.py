@@ -58,12 +58,6 @@ class RecursivePls(AdaptiveModel):
     def evaluate(self, rows: Floats) -> Floats:
         return self.as_trained.evaluate(rows)
 
-    def fill(self, rows: Floats) -> Floats:
-        """The rows to which a line applies: gaps are inferred, and features that are not in use are 0."""
-        filled = np.zeros(rows.shape)
-        filled[:, self.columns] = self.filler.fill(rows.take(self.columns, axis=1))
-        return filled
-
     def start(self) -> Memory:
         return self.trained
 

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer, StandardScaler
 
 from softsensor.errors import ConfigError, DataError
+from softsensor.packing import pack
 from softsensor.training.kinds.bases import pls_basis
 from softsensor.training.kinds.rules import RULES
 from tests.models.plants import fitted, plant, rmse
@@ -85,6 +86,15 @@ def test_nonlinear_kinds_follow_a_curve_that_pls_cannot(settings):
     y = x[:, 0] ** 2 + x[:, 0] * x[:, 1] + x[:, 1]
     curved, plain = (fitted(x[:300], y[:300], **{"kind": "pls", **s}).model.predict(x[300:]) for s in (settings, {}))
     assert rmse(curved, y[300:]) < 0.15 * rmse(plain, y[300:])
+
+
+@pytest.mark.parametrize("settings", [{"kind": "kernel_pls", "width": 2}, {"kind": "lwpls", "neighbours": 30}])
+def test_nonlinear_kinds_keep_a_long_spectrum_small(settings):
+    causes = np.random.default_rng(0).normal(size=(60, 2))
+    x, y = causes @ np.cos(np.outer([1, 2], np.linspace(0, 3, 600))), causes[:, 0] + 0.3 * causes[:, 1] ** 2
+    result = fitted(x, y, **settings)
+    assert rmse(result.held_out[:, 0], y) < 0.25
+    assert len(pack(result.model)) < x.nbytes
 
 
 def test_osc_keeps_a_large_unrelated_direction_from_capturing_the_first_component():

@@ -15,7 +15,7 @@ def after(model, x, y, rows=NEW):
     for row, result in zip(x, y, strict=True):
         memory = unpack(pack(model.learn(memory, row, result)))
     line = model.line(memory)
-    return model.fill(rows) @ line[:-1] + line[-1]
+    return rows @ line[:-1] + line[-1]
 
 
 @pytest.mark.parametrize("scale", [True, False])
@@ -30,7 +30,7 @@ def test_it_starts_as_pls_and_its_line_gives_its_estimates():
     x, y = plant(500)
     model, rows = fitted(x, y, kind="rpls").model, np.where(np.eye(200, 6), np.nan, NEW)
     np.testing.assert_allclose(model.predict(rows), fitted(x, y, kind="pls").model.predict(rows))
-    np.testing.assert_allclose(model.predict(rows), after(model, [], [], rows))
+    np.testing.assert_allclose(model.predict(NEW), after(model, [], []))
 
 
 def test_sparse_results_outweigh_a_long_history():

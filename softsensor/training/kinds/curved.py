@@ -14,13 +14,14 @@ from softsensor.models.contract import Model
 from softsensor.models.curved import LocalPls, Network, Radial
 from softsensor.models.linear import Linear
 from softsensor.settings.models import KernelPls, Latent, Lwpls, Mlp
-from softsensor.training.kinds.bases import moments, pls_basis
+from softsensor.training.kinds.bases import moments, pca_basis, pls_basis
 from softsensor.training.kinds.choosing import Choice, choose
 from softsensor.training.kinds.folds import spread
 from softsensor.training.kinds.latent import most_components
 from softsensor.training.samples import Fit, Samples
 
 MOST_AXES = 15  # more inputs than this are also tried as so many PLS scores
+MOST_INPUTS = 100  # more are reduced to so many principal components
 WIDTHS = (0.5, 1, 2, 4, 8)
 MOST_BUMPS = 300
 KERNEL_COMPONENTS = 60
@@ -54,9 +55,9 @@ def fit_kernel_pls(settings: KernelPls, samples: Samples) -> Fit:
 def fit_lwpls(settings: Lwpls, samples: Samples) -> Fit:
     def path(x: Floats, y: Floats, counts: Ints, axes: int, neighbours: int) -> Model:
         x, y = _at_most(MOST_KEPT, x, y)
-        (mean, gain), place = moments(x, settings.scale), _space(x, y, settings.scale, axes, length=1)
+        scaled, place = (_space(x, y, settings.scale, count, length=1) for count in (0, axes))
         sites = np.ascontiguousarray(place.evaluate(x).T)
-        return LocalPls(mean, gain, place, (x - mean) * gain, y[:, 0].copy(), sites, min(neighbours, len(x)), counts)
+        return LocalPls(scaled, place, scaled.evaluate(x), y[:, 0].copy(), sites, min(neighbours, len(x)), counts)
 
     sizes = {
         min(size, len(samples.y), MOST_KEPT) for size in ([settings.neighbours] if settings.neighbours else NEIGHBOURS)
@@ -106,13 +107,16 @@ def _spaces(samples: Samples) -> dict[int, str]:
 
 
 def _space(x: Floats, y: Floats, scale: bool, axes: int, length: float | None = None) -> Linear:
-    """Centred coordinates of the inputs, with `length` as a sample's typical distance from the centre."""
+    """Coordinates of the inputs, with `length` as a sample's typical distance from the centre; else 1 an axis."""
     mean, gain = moments(x, scale)
-    matrix = np.diag(gain)
     if axes and len(rotations := pls_basis(x, y, axes, scale).rotations):
-        matrix = np.ascontiguousarray(rotations.T * moments(x @ rotations.T)[1])
-    if length:
-        matrix *= length / (np.sqrt(((x - mean) @ matrix).var(axis=0).sum()) or 1)
+        matrix = rotations.T * moments(x @ rotations.T)[1]
+    elif len(mean) > MOST_INPUTS and gain.any():
+        matrix = pca_basis(x, y, MOST_INPUTS, scale).rotations.T
+    else:
+        matrix = np.diag(gain)
+    typical = np.sqrt(((x - mean) @ matrix).var(axis=0).sum()) or 1
+    matrix = np.ascontiguousarray(matrix * (length or np.sqrt(matrix.shape[1])) / typical)
     return Linear(matrix, -mean @ matrix)
 
 

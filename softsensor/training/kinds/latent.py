@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -21,6 +22,7 @@ from softsensor.wording import listed, suggest
 
 USUAL_MOST = 20  # components tried, unless more are asked for
 PCR_MOST = 30
+ROBUST_TRIAL = 5000  # samples on which robust PLS chooses its components
 MOST_FOR_PRODUCTS = 100  # inputs
 OTHER = "other"  # the block of the inputs that no block names
 
@@ -68,10 +70,10 @@ def fit_pls(settings: PlsOptions, samples: Samples) -> Fit:
         emphasis[members] = len(members) ** -0.5
     robust = isinstance(settings, Pls) and settings.robust
     recipe = _Recipe(settings, emphasis, y.shape[1] if isinstance(settings, PlsDa) else 1, robust)
-    temper = _capped if robust else np.asarray
+    validate = partial(choose, most_samples=ROBUST_TRIAL, temper=_capped) if robust else choose
 
     rank = len(recipe.basis(x, y, most_components(settings)).rotations)
-    choice = choose(settings, samples, {"": recipe}, rank, temper=temper)
+    choice = validate(settings, samples, {"": recipe}, rank)
     findings = Findings(vip=recipe.vip(x, y, choice.count))
     if settings.vip:
         # Each fold selects for itself: a selection made on all samples would leak into the held-out error.
@@ -80,7 +82,7 @@ def fit_pls(settings: PlsOptions, samples: Samples) -> Fit:
         dropped = [name for name, kept in zip(samples.names, recipe.emphasis, strict=True) if not kept]
         note = f"Dropped for a VIP below {settings.vip:g}: {listed(dropped) or 'none'}."
         rank = len(recipe.basis(x, y, rank).rotations)
-        choice = choose(settings, samples, {note: selecting}, rank, temper=temper)
+        choice = validate(settings, samples, {note: selecting}, rank)
         findings["left_out"] = dict.fromkeys(dropped, f"its VIP is below {settings.vip:g}")
 
     trust = recipe.trust(x, y, choice.count)
