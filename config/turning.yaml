@@ -17,9 +17,9 @@ sensors:
     batch: tool                   # a new name is a new insert, which inherits nothing from the last
     running: fx > 20              # out of the cut there is no estimate
     inputs:
-      speed: {on_change: true}    # m/min; these three are set values, so a steady one is not a frozen probe
-      feed: {on_change: true}     # mm/rev
-      depth: {on_change: true}    # mm
+      speed:                      # m/min
+      feed:                       # mm/rev
+      depth:                      # mm
       fx:                         # mean force along the cutting speed, N
       fy:                         # along the feed
       fz:                         # radial

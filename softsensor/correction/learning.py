@@ -36,7 +36,6 @@ class Target:
     mean: float
     deviation: float
     lowest: float
-    early: float  # its usual value when a batch begins
     validated: bool  # whether there were results to measure errors on
 
 

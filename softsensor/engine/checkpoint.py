@@ -30,7 +30,10 @@ def _sections(engine: SensorEngine) -> dict[str, tuple[int, list[PerAsset]]]:
         "open steps": (fingerprint(clock, channels, sensor.longest_wait), engine.aligner.open_steps),
         "input health": (fingerprint(clock, channels), [conditioner.health.state]),
         FEATURES: (fingerprint(clock, engine.recipe), [conditioner.features.program.state]),
-        "remaining life": (fingerprint(clock, sensor.reach), [engine.remaining.state]),
+        "remaining life": (
+            fingerprint(clock, sensor.reach, sensor.reach and engine.trained.course.hours.tolist()),
+            [engine.remaining.state],
+        ),
     }
 
 

@@ -1,35 +1,61 @@
 """Running hours until the estimate reaches a limit: a tool's remaining life, or the time to a titre.
 
-The rate is the slope of a line through the batch's estimates, weighted toward their latest third. The cautious
-bound starts from the interval's near end and goes at the faster of that rate and the batch's average, with a margin,
-because wear speeds up toward the end.
+Wear is not linear in time, so estimates are first put on a scale where the training batches were: the hours that
+they usually took to reach each value. The pace on that scale is the slope of a line through this batch's estimates,
+weighted toward their latest third. The cautious bound starts from the interval's near end, and goes at the faster of
+that pace and the batch's average, with a margin.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from softsensor.arrays import Floats, Ints, PerAsset, Records, kernel, record
 from softsensor.events import Estimates
+from softsensor.packing import storable
 from softsensor.times import NEVER
 
 FEWEST_STEPS = 5
 LONGEST_MEMORY = 2000  # steps
-MARGIN = 1.5
+MARGIN = 1.25
 
 _TREND = record(batch_start=NEVER, steps=0, hours=0.0, first=0.0, t=0.0, y=0.0, tt=0.0, ty=0.0)
 
 
+@storable
+@dataclass(frozen=True)
+class Course:
+    early: float  # the target's usual value when a batch begins
+    levels: Floats  # ascending
+    hours: Floats  # at which each was usually passed; negated for a target that falls
+
+    def __call__(self, values: Floats) -> Floats:
+        """Beyond the levels it goes on as at its ends."""
+        (low, *_, high), paces = self.levels, np.diff(self.hours) / np.diff(self.levels)
+        beyond = paces[0] * np.minimum(values - low, 0) + paces[-1] * np.maximum(values - high, 0)
+        return np.asarray(np.interp(values, self.levels, self.hours) + beyond)
+
+
 class Remaining:
-    def __init__(self, limit: float | None, early: float) -> None:
-        self._limit, self._sign = limit, -1.0 if limit is not None and limit < early else 1.0
+    def __init__(self, limit: float | None, course: Course) -> None:
+        self._limit, self._course = limit, course
         self.state = PerAsset(_TREND)
 
     def __call__(self, out: Estimates, slots: Ints, elapsed: Floats) -> None:
         if self._limit is not None:
-            near = out.upper if self._sign > 0 else out.lower
+            sign, near = (1, out.upper) if self._limit >= self._course.early else (-1, out.lower)
+            value, near, limit = (sign * self._course(one) for one in (out.value, near, np.array([self._limit])))
             _extrapolate(
-                self.state.rows, slots, out.batch_start, elapsed, self._sign * out.value, self._sign * near,
-                self._sign * self._limit, out.remaining, out.remaining_lower,
-            )  # fmt: skip
+                self.state.rows,
+                slots,
+                out.batch_start,
+                elapsed,
+                value,
+                near,
+                limit[0],
+                out.remaining,
+                out.remaining_lower,
+            )
 
 
 @kernel

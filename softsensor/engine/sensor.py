@@ -62,7 +62,7 @@ class SensorEngine:
         learner = Learner(sensor, trained.model, trained.version, trained.filter(sensor.bias), trained.target)
         self.corrector = Corrector(sensor, learner, profile.limits)
         self.desk = LabDesk(sensor, profile, self.corrector, self.history)
-        self.remaining = Remaining(sensor.reach, trained.target.early)
+        self.remaining = Remaining(sensor.reach, trained.course)
         self.recipe = recipe_of(sensor, profile)
         self.changed = PerAsset(np.array(False))  # since the last checkpoint
         self.assets: dict[str, int] = {}  # each one's slot

@@ -5,6 +5,7 @@ from typing import Any
 
 from softsensor.correction.filter import BiasFilter
 from softsensor.correction.learning import Target
+from softsensor.engine.remaining import Course
 from softsensor.errors import ConfigError
 from softsensor.models.contract import Model
 from softsensor.packing import storable
@@ -29,6 +30,7 @@ class Trained:
     model: Model
     filters: dict[str, BiasFilter]  # one for each kind of bias
     target: Target
+    course: Course
     version: str = "unsaved"
     record: dict[str, Any] = field(default_factory=dict)  # its data, notes and scores, for people
 
