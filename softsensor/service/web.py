@@ -1,4 +1,4 @@
-"""The read-only HTTP server: /health, /metrics and /status.json."""
+"""The read-only HTTP server: the live page, /health, /metrics and /status.json."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -7,13 +7,13 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from aiohttp import web
-from msgspec import json
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from softsensor.errors import UserError
 from softsensor.events import STATUSES
+from softsensor.service.page.routes import Page, Shown, as_json
 from softsensor.service.snapshot import Health, Snapshot
 from softsensor.settings.services import Http
 
@@ -33,19 +33,17 @@ GAUGES = {
 }
 
 
-class Observed(Protocol):
+class Observed(Shown, Protocol):
     def health(self) -> Health: ...
-
-    async def snapshot(self) -> Snapshot: ...
 
 
 def application(daemon: Observed) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         found = daemon.health()
-        return _json(found, 200 if found.online and not found.problems else 503)
+        return as_json(found, 200 if found.online and not found.problems else 503)
 
     async def status(_: web.Request) -> web.Response:
-        return _json(await daemon.snapshot())
+        return as_json(await daemon.snapshot())
 
     async def metrics(_: web.Request) -> web.Response:
         registry = CollectorRegistry()
@@ -56,12 +54,8 @@ def application(daemon: Observed) -> web.Application:
 
     app = web.Application()
     app.add_routes([web.get("/health", health), web.get("/status.json", status), web.get("/metrics", metrics)])
+    app.add_routes(Page(daemon).routes())
     return app
-
-
-def _json(content: object, status: int = 200) -> web.Response:
-    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    return web.Response(body=json.encode(content), status=status, content_type="application/json", headers=headers)
 
 
 @asynccontextmanager

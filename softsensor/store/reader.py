@@ -87,6 +87,11 @@ class Reader:
         rows = self._sql(f"SELECT entry FROM ledger WHERE {condition} ORDER BY asset, number", wanted)
         return [unpack(unseal(entry)) for (entry,) in rows.fetchall()]
 
+    def latest_results(self, sensor: str, asset: str, most: int) -> list[Entry]:
+        """The entries that were drawn last, newest first."""
+        query = "SELECT entry FROM ledger WHERE engine = ? AND asset = ? ORDER BY drawn DESC, number DESC LIMIT ?"
+        return [unpack(unseal(entry)) for (entry,) in self._sql(query, [sensor, asset, most]).fetchall()]
+
     def waiting(self, sensor: str) -> list[LabResult]:
         """Results that will enter the ledger once the readings have reached their time."""
         rows = self._sql("SELECT state FROM states WHERE engine = ? AND part = 'lab'", [sensor]).fetchall()
