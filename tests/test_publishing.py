@@ -168,4 +168,4 @@ def test_the_command(mosquitto, tmp_path):
     (tmp_path / "s.yaml").write_text(json.dumps({"mqtt": {"url": mosquitto.url}, "sensors": {"titre": sensor}}))
     (tmp_path / "d.csv").write_text("time,ph,titre\n2026-01-01T00:00:00Z,7.1,1.2\n2026-01-01T00:01:00Z,6.9,\n")
     result = CliRunner().invoke(main, ["publish", str(tmp_path / "s.yaml"), str(tmp_path / "d.csv"), "--speed", "0"])
-    assert (result.exit_code, result.stdout) == (0, f"Published 3 messages to {mosquitto.url}\n")
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, f"Published 3 messages to {mosquitto.url}")

@@ -13,13 +13,12 @@ from paho.mqtt.matcher import MQTTMatcher
 from softsensor.events import Event, Readings
 from softsensor.formats.layouts import BARE, Layout, Record, first
 from softsensor.formats.listeners import Address, Feed, Inbox
-from softsensor.formats.notices import ClockWatch, miscased
+from softsensor.formats.notices import ClockWatch, miscased, unread_time
 from softsensor.formats.refusals import Cause, Refusal, Refused, shown
 from softsensor.formats.routes import SPARKPLUG, Source, as_filter, disjoint, sources
 from softsensor.formats.scalars import read_name, read_time
 from softsensor.formats.sparkplug.nodes import News, Nodes, no_birth
 from softsensor.settings.root import Settings
-from softsensor.settings.sensor import Sensor
 from softsensor.settings.topics import ASSET, BATCH
 from softsensor.times import NEVER
 
@@ -47,15 +46,15 @@ class Decoder:
         """Hears the sensors in `channels`."""
         self._watch = watch
         self._zone = ZoneInfo(settings.timezone) if settings.timezone else None
-        self._inboxes = {name: Inbox(names) for name, names in channels.items()}
+        self._inboxes = {name: Inbox(settings.sensors[name], names) for name, names in channels.items()}
         self._most_records = MOST_VALUES // max([1, *map(len, channels.values())])
         self._clocks = {name: ClockWatch() for name in channels}
         self._noticed: set[str] = set()
         self._nodes = Nodes()
-        heard: dict[tuple[str, str], list[tuple[Source, Sensor, Inbox]]] = {}
+        heard: dict[tuple[str, str], list[tuple[Source, Inbox]]] = {}
         for name, inbox in self._inboxes.items():
-            for source in sources(name, sensor := settings.sensors[name]):
-                heard.setdefault((source.topic, repr(source.payload)), []).append((source, sensor, inbox))
+            for source in sources(name, inbox.sensor):
+                heard.setdefault((source.topic, repr(source.payload)), []).append((source, inbox))
         self.filters = disjoint(group[0][0].filter for group in heard.values())
         self._sparkplug = any(text.startswith(f"{SPARKPLUG}/") for text in self.filters)
         feeds: dict[str, list[Feed]] = {}
@@ -145,7 +144,7 @@ class Decoder:
 
     def _inspect(self, topic: str, feed: Feed, keys: list[str], decoded: Decoded) -> None:
         feed.to_inspect = max(feed.to_inspect - 1, 0)
-        for remedy in miscased(feed.fields, keys):
+        for remedy in [*miscased(feed.fields, keys), *unread_time(feed.layout, keys)]:
             self._notice(f"{'/'.join(feed.levels)}: {remedy}", decoded)
         if self._watch:
             self._watch(topic, keys)

@@ -12,7 +12,7 @@ import msgspec
 
 from softsensor.errors import ConfigError, DataError
 from softsensor.events import Recording
-from softsensor.formats.listeners import scalar_keys
+from softsensor.formats.listeners import input_columns
 from softsensor.formats.points import point
 from softsensor.formats.refusals import Refused
 from softsensor.formats.routes import Source, check_topics, sources
@@ -96,7 +96,7 @@ def _lab(source: Source, sensor: Sensor, recording: Recording) -> Iterator[Part]
 
 def _readings(found: list[Source], sensor: Sensor, recording: Recording) -> Iterator[Part]:
     own_topic = next((source for source in found if source.role == "batch"), None)
-    inputs = [(one, scalar_keys(one, sensor, recording.channels)) for one in found if one.role == "inputs"]
+    inputs, keys = [source for source in found if source.inputs], input_columns(sensor, recording.channels)
     readings = recording.readings
     before: dict[str, tuple[int, int, str, dict[str, Any]]] = {}
     columns = (readings.time, readings.asset, readings.values, readings.batch, readings.batch_start)
@@ -113,8 +113,8 @@ def _readings(found: list[Source], sensor: Sensor, recording: Recording) -> Iter
         if own_topic and naming and naming != last_naming:
             yield Part(time, own_topic, asset, batch, time, turn, naming)
         naming = {} if own_topic else naming
-        parts = [(source, fields) for source, keys in inputs if (fields := _fields(source, sensor, keys, values))]
-        for source, fields in parts or ([(inputs[0][0], {})] if naming else []):
+        parts = [(source, fields) for source in inputs if (fields := _fields(source, sensor, keys, values))]
+        for source, fields in parts or ([(inputs[0], {})] if naming else []):
             yield Part(time, source, asset, batch, time, turn, naming | fields)
 
 
@@ -122,7 +122,8 @@ def _fields(source: Source, sensor: Sensor, keys: dict[str, dict[str, int]], val
     payload = source.payload
     fault = payload.faults[0] if payload.faults else {(payload.quality or ("quality",))[0]: "bad"}
     fields: dict[str, Any] = {}
-    for name, columns in keys.items():
+    for name in source.fields:
+        columns = keys[name]
         given = {key: values[column] for key, column in columns.items() if not math.isnan(values[column])}
         whole = given and len(given) == len(columns) and all(map(math.isfinite, given.values()))
         if sensor.inputs[name].spectrum and whole and payload.format == "text":

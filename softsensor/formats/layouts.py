@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -53,7 +54,7 @@ class Layout:
         try:
             text = payload.decode().strip(" \t\r\n\0\ufeff")
             if self.payload.format == "line_protocol":
-                return _listed(read_lines(text))
+                return _listed(list(islice(read_lines(text), MOST_RECORDS + 1)))
             document = _read_json(text) if text and text[0] in '{["' else text
         except UnicodeDecodeError:
             raise Refused(Cause.NOT_UTF8, f"{shown(payload[:40])} is not UTF-8 text") from None
@@ -72,8 +73,10 @@ class Layout:
             return documents
         payload = self.payload
         rows: dict[Any, Record] = {}
+        inherited = 0
         for position, (envelope, record) in enumerate(self._unwrapped(documents)):
-            if position == MOST_RECORDS:
+            inherited += len(envelope)
+            if position == MOST_RECORDS or inherited > 20 * MOST_RECORDS:
                 raise _too_many()
             facts = envelope | self._flat(record)
             if payload.where and any(spell(facts.get(key)) != value for key, value in payload.where.items()):
@@ -99,7 +102,7 @@ class Layout:
             elif inner := [facts[key] for key in self.payload.fields if type(facts.get(key)) is dict]:
                 names += (key for signals in inner for key in signals)
             else:
-                names += _paths(record)
+                names += islice(_paths(record), MOST_RECORDS)
         return list(dict.fromkeys(map(spell, names)))
 
     def _unwrapped(self, documents: Sequence[Record]) -> Iterator[tuple[Record, Record]]:

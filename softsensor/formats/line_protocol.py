@@ -1,9 +1,12 @@
 """Reads InfluxDB line protocol into the records that Telegraf's JSON would hold."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from softsensor.formats.refusals import Cause, Refused, shown
+
+MOST_VALUES = 200_000
 
 _WORD = r"(?:[^\\ ,=\n]|\\.)++"
 _TAG = re.compile(rf"({_WORD})=({_WORD})")
@@ -16,8 +19,10 @@ _ESCAPE = re.compile(r'\\([ ,="\\])')
 _SWITCH = {"t": True, "true": True, "f": False, "false": False}
 
 
-def read_lines(text: str) -> list[dict[str, Any]]:
-    records, position = [], 0
+def read_lines(text: str) -> Iterator[dict[str, Any]]:
+    if text.count("=") > MOST_VALUES:
+        raise Refused(Cause.TOO_LARGE, f"a message may hold {MOST_VALUES:,} tags and fields")
+    position = 0
     while position < len(text):
         if not (line := _LINE.match(text, position)):
             raise Refused(Cause.MALFORMED, f"{shown(text[position : position + 100])} is not line protocol")
@@ -25,8 +30,7 @@ def read_lines(text: str) -> list[dict[str, Any]]:
         if line["name"]:
             tags = {_plain(key): _plain(value) for key, value in _TAG.findall(line["tags"])}
             fields = {_plain(key): _value(value) for key, value in _FIELD.findall(line["fields"])}
-            records.append({"name": _plain(line["name"]), "tags": tags, "fields": fields, "timestamp": line["time"]})
-    return records
+            yield {"name": _plain(line["name"]), "tags": tags, "fields": fields, "timestamp": line["time"]}
 
 
 def _plain(word: str) -> str:

@@ -34,8 +34,9 @@ class Address(NamedTuple):
 class Inbox:
     """One sensor's events in order of arrival. Readings wait as rows, so that arrays are built once per block."""
 
-    def __init__(self, channels: list[str]) -> None:
-        self.channels = channels
+    def __init__(self, sensor: Sensor, channels: list[str]) -> None:
+        self.sensor, self.signals, self.columns = sensor, sensor.signals, input_columns(sensor, channels)
+        self.blank = array("d", [math.nan]) * len(channels)
         self.rows: list[tuple[int, str, array[float], str | None, int, bool]] = []
         self.events: list[Event] = []
 
@@ -47,7 +48,7 @@ class Inbox:
                 Readings(
                     time=np.array(time, np.int64),
                     asset=np.array(asset, object),
-                    values=np.frombuffer(bytearray().join(values)).reshape(len(time), len(self.channels)),
+                    values=np.frombuffer(bytearray().join(values)).reshape(len(time), len(self.blank)),
                     batch=np.array(batch, object),
                     batch_start=np.array(batch_start, np.int64),
                     arrived=np.full(len(time), arrived, np.int64),
@@ -56,45 +57,44 @@ class Inbox:
             )
 
 
-def scalar_keys(source: Source, sensor: Sensor, channels: list[str]) -> dict[str, dict[str, int]]:
+def input_columns(sensor: Sensor, channels: list[str]) -> dict[str, dict[str, int]]:
     """For each input, the keys that carry one channel each, as a file's columns do, and the channel's position."""
     column_of = {channel: column for column, channel in enumerate(channels)}
-    layout, keys = sensor.layout(channels), {}
-    for name, field in source.fields.items() if source.role == "inputs" else ():
+    found = {}
+    for name, its_channels in sensor.layout(channels).items():
         signal = sensor.inputs[name]
-        key = f"{field}:{name}" if signal.waveform else field
-        keys[name] = {one if signal.spectrum else key: column_of[one] for one in layout[name] if one in column_of}
-    return keys
+        key = f"{signal.field or name}:{name}" if signal.waveform else signal.field or name
+        found[name] = {one if signal.spectrum else key: column_of[one] for one in its_channels if one in column_of}
+    return found
 
 
-def _keys_read(source: Source, sensor: Sensor, channels: list[str]) -> list[str]:
-    keys = [*source.fields.values(), *(key for one in scalar_keys(source, sensor, channels).values() for key in one)]
-    if sensor.batch:
-        keys += filter(None, (source.batch_key, sensor.batch.start))
+def _keys_read(source: Source, inbox: Inbox) -> list[str]:
+    keys = [*source.fields.values(), *(key for name in source.inputs for key in inbox.columns[name])]
+    if inbox.sensor.batch:
+        keys += filter(None, (source.batch_key, inbox.sensor.batch.start))
     return [*keys, *LAB_KEYS] if source.role == "lab" else keys
 
 
 class Feed:
     """A topic in one layout. Its sensors share the work of parsing."""
 
-    def __init__(self, heard: list[tuple[Source, Sensor, Inbox]], zone: tzinfo | None) -> None:
+    def __init__(self, heard: list[tuple[Source, Inbox]], zone: tzinfo | None) -> None:
         source = heard[0][0]
         self.zone, self.levels, self.samples = zone, source.topic.split("/"), Samples()
-        self.fields = list(dict.fromkeys(field for source, _, _ in heard for field in source.fields.values()))
-        keys = [key for source, sensor, inbox in heard for key in _keys_read(source, sensor, inbox.channels)]
-        self.layout = Layout(source.payload, keys)
+        self.fields = list(dict.fromkeys(field for source, _ in heard for field in source.fields.values()))
+        self.layout = Layout(source.payload, [key for one in heard for key in _keys_read(*one)])
         self.listeners = [(LabListener if one[0].role == "lab" else ReadingsListener)(self, *one) for one in heard]
         self.to_inspect = 20  # messages whose keys are compared with the configured ones
 
 
 class Listener(ABC):
-    def __init__(self, feed: Feed, source: Source, sensor: Sensor, inbox: Inbox) -> None:
-        self._source, self._sensor, self._inbox = source, sensor, inbox
+    def __init__(self, feed: Feed, source: Source, inbox: Inbox) -> None:
+        self._source, self._inbox = source, inbox
         self._layout, self._zone, self._time = feed.layout, feed.zone, source.payload.time
         self._batch = source.batch_key
         # Where it is clear what it stands for, a value may come bare or under `value`.
         fields = set(source.fields.values())
-        signals = [sensor.inputs[name] for name in source.fields] if source.role == "inputs" else []
+        signals = [inbox.signals[name] for name in source.inputs]
         own_topic = signals and all(signal.topic for signal in signals) and len(fields) == 1
         clear = len(feed.fields) == 1 or own_topic or (signals and all(signal.waveform for signal in signals))
         self._lone = fields if clear and not source.payload.id and source.payload.format != "sparkplug" else set()
@@ -125,26 +125,25 @@ class Listener(ABC):
 class ReadingsListener(Listener):
     """Hears inputs, or a batch's own topic."""
 
-    def __init__(self, feed: Feed, source: Source, sensor: Sensor, inbox: Inbox) -> None:
-        super().__init__(feed, source, sensor, inbox)
-        self._blank = array("d", [math.nan]) * len(inbox.channels)
-        self._start = sensor.batch and sensor.batch.start
+    def __init__(self, feed: Feed, source: Source, inbox: Inbox) -> None:
+        super().__init__(feed, source, inbox)
+        self._start = inbox.sensor.batch and inbox.sensor.batch.start
         self._scalars: list[tuple[str, int]] = []
         self._arrays: list[tuple[str, Ints, Callable[[Any, str], Any]]] = []
         self._fleeting: list[int] = []  # columns for which a copy of unknown age is worthless
-        for name, keys in scalar_keys(source, sensor, inbox.channels).items():
-            signal, columns = sensor.inputs[name], list(keys.values())
-            self._scalars += keys.items()
+        for name in source.inputs:
+            signal, columns = inbox.signals[name], list(inbox.columns[name].values())
+            self._scalars += inbox.columns[name].items()
             if signal.spectrum or signal.waveform:
                 read = feed.samples.reader(signal.waveform) if signal.waveform else read_spectrum(len(columns))
                 self._arrays.append((source.fields[name], np.array(columns, int), read))
-            if not (signal.on_change or source.payload.on_change):
+            if not signal.on_change:
                 self._fleeting += columns
 
     def hear(self, record: Record, address: Address, retained: bool, arrived: int) -> bool:
         if self._lone:
             record = self._with_lone_value(record)
-        values, silent, problem = self._blank[:], True, None
+        values, silent, problem = self._inbox.blank[:], True, None
         for key, column in self._scalars:
             if type(value := record.get(key)) is float:
                 values[column], silent = value, False
@@ -217,7 +216,7 @@ class LabListener(Listener):
         return True
 
     def _result(self, value: Any, key: str) -> float:
-        if classes := getattr(self._sensor.model, "classes", None):
+        if classes := getattr(self._inbox.sensor.model, "classes", None):
             if (label := spell(value).strip()) not in classes:
                 raise Refused(Cause.BAD_VALUE, f"{key} = {shown(value)}; {suggest(label[:100], classes)}")
             return float(classes.index(label))

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 
 from softsensor.events import Readings
+from softsensor.formats.layouts import Layout
 from softsensor.formats.refusals import shown
 from softsensor.times import HOUR, MINUTE, format_duration
 
 STEADY = 10 * MINUTE
 MOST_WATCHED = 1000
+USUAL_TIME_KEYS = ("time", "timestamp", "timestamp_ms", "ts", "datetime", "last_seen")
 
 
 def zone_offset(time: int, arrived: int) -> int:
@@ -30,6 +32,13 @@ def miscased(wanted: Iterable[str], came: list[str]) -> list[str]:
         for field in wanted
         if field not in present and field.casefold() in by_case
     ]
+
+
+def unread_time(layout: Layout, came: list[str]) -> list[str]:
+    if layout.selective or any(key in came for key in layout.payload.time):
+        return []
+    likely = [key for key in came if key.casefold() in USUAL_TIME_KEYS]
+    return [f"the time of arrival is used although {key!r} came; set `payload: {{time: {key}}}`" for key in likely]
 
 
 class ClockWatch:

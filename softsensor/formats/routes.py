@@ -23,6 +23,10 @@ class Source(NamedTuple):
     batch_key: str | None  # None where these messages do not name the batch
 
     @property
+    def inputs(self) -> list[str]:
+        return list(self.fields) if self.role == "inputs" else []
+
+    @property
     def per_asset(self) -> bool:
         return ASSET in self.topic or bool(self.payload.asset) or any(ASSET in key for key in self.fields.values())
 
@@ -46,7 +50,7 @@ def sources(name: str, sensor: Sensor) -> list[Source]:
 
     def layout_of(section: Batch | Lab) -> Payload:
         shared = (source.payload for source in found if source.topic == section.topic)
-        return getattr(section, "payload", None) or next(shared, Payload())
+        return section.payload or next(shared, Payload())
 
     if sensor.batch and (topic := sensor.batch.topic):
         found.insert(0, Source("batch", topic, layout_of(sensor.batch), {"batch": sensor.batch.field}, batch_key))

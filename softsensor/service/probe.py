@@ -14,6 +14,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from softsensor.events import FAULT, LabResult, Readings
 from softsensor.formats.decoding import Decoder
+from softsensor.formats.listeners import input_columns
 from softsensor.formats.notices import wrong_zone, zone_offset
 from softsensor.formats.points import point
 from softsensor.formats.refusals import Cause, Refusal, shown
@@ -70,14 +71,13 @@ class Findings:
     def _tell_sensor(self, name: str) -> bool:
         sensor, complete = self.sensors[name], True
         rows = Readings.join(self.readings[name]) if self.readings[name] else None
-        layout, column_of = sensor.layout(self.channels[name]), {c: k for k, c in enumerate(self.channels[name])}
+        columns = input_columns(sensor, self.channels[name])
         lines = []
         for source in sources(name, sensor):
-            for key, field in source.fields.items() if source.role == "inputs" else ():
-                columns = [column_of[one] for one in layout[key] if one in column_of]
-                last = _last_value(rows, columns) if rows else ""
+            for key in source.inputs:
+                last = _last_value(rows, list(columns[key].values())) if rows else ""
                 complete = complete and bool(last)
-                lines.append(f"{key}: {last or self._instead(source, field)}")
+                lines.append(f"{key}: {last or self._instead(source, source.fields[key])}")
         if sensor.batch:
             named = [] if rows is None else [batch for batch in rows.batch if batch is not None]
             lines.append(f"batch: {shown(named[-1]) if named else 'none was named'}")

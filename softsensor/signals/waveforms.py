@@ -44,7 +44,10 @@ def _band_power(samples: Floats, settings: Waveform) -> float | None:
     if count < 4 or count * (high - low) < 2 * settings.rate:
         return None
     taper = np.hanning(count)
-    spectrum = np.fft.rfft((samples - samples.mean()) * taper)
-    bins = np.arange(math.ceil(low * count / settings.rate), math.floor(high * count / settings.rate) + 1)
-    sides = np.where((bins == 0) | (2 * bins == count), 1, 2)
-    return float((sides * np.square(np.abs(spectrum[bins]))).sum() / (count * np.square(taper).sum()))
+    # Padded to a length with only small factors, for which the transform is several times faster.
+    step = 1 << max(count.bit_length() - 4, 0)
+    size = -(-count // step) * step
+    spectrum = np.fft.rfft((samples - samples.mean()) * taper, size)
+    bins = np.arange(math.ceil(low * size / settings.rate), math.floor(high * size / settings.rate) + 1)
+    sides = np.where((bins == 0) | (2 * bins == size), 1, 2)
+    return float((sides * np.square(np.abs(spectrum[bins]))).sum() / (size * np.square(taper).sum()))

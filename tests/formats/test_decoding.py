@@ -65,6 +65,11 @@ def test_the_keys_that_did_arrive_are_shown():
     assert "'ph' is missing but 'pH' came" in notice
 
 
+def test_a_time_under_another_key_is_pointed_out():
+    assert "`payload: {time: Timestamp}`" in hear(decoder(), {"Timestamp": ISO, "ph": 6.9}).notices[0]
+    assert not hear(decoder(), GOOD | {"ts": 7}).notices
+
+
 @pytest.mark.parametrize("payload", [{"time": ISO, "ph": None}, "", ("other/topic", GOOD)])
 def test_a_message_that_gives_nothing_yields_no_row(payload):
     decoded = hear(decoder(), payload)

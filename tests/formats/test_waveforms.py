@@ -47,7 +47,7 @@ def test_every_packing_gives_the_known_values_of_a_sine(settings, block):
 def test_band_energy_agrees_with_scipy(band):
     noise = np.random.default_rng(1).normal(5, 2, 5000)
     ours = decoder(inputs={"e": {"waveform": {"take": "band", "band": band, "rate": RATE}}})
-    hertz, density = periodogram(noise, RATE, np.hanning(len(noise)))
+    hertz, density = periodogram(noise, RATE, np.hanning(len(noise)), nfft=5120)
     expected = density[(hertz >= band[0]) & (hertz <= band[1])].sum() * hertz[1]
     assert rows(hear(ours, {"e": noise.tolist()}))[0][2] == pytest.approx(expected)
 
