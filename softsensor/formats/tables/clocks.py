@@ -1,7 +1,7 @@
 """Finds a sheet's time column and turns it into UTC, refusing what could mean two moments."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -21,6 +21,7 @@ EXCEL_EPOCH = 25569  # 1970-01-01 as a spreadsheet's day number
 EXCEL_DAY_ZERO = r"^1899-12-3[01] "  # the date that a workbook gives to a time of day
 MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?$"
 TIME_WORDS = re.compile("time|date|epoch|unix|zeit|^ts$|^t$")
+NUMBER = re.compile(r"-?\d*[.,]?\d+([eE][-+]?\d+)?")
 UNREADABLE = 0.1  # the share of times that may be skipped
 
 
@@ -65,6 +66,8 @@ class Clock:
             timed = [name for name in names if TIME_WORDS.search(bare(name)) and name not in dated]
             counting = self.files.elapsed or self.files.time_format
             found = dated or [name for name in timed if counting or _holds(sheet, name, "epoch")]
+            if not found and not self.files.row_every:
+                found = [name for name in timed if bare(name) in TIME_NAMES and not _holds(sheet, name, "clock")][:1]
             best = next((ranked for name in TIME_NAMES if (ranked := [c for c in found if bare(c) == name])), found)
             if len(best) > 1:
                 raise NoTable(f"{sheet.name}: {listed(map(repr, best))} all hold times; set `files.time` to one")
@@ -117,7 +120,7 @@ class Clock:
             return ((counts - EXCEL_EPOCH) * DAY).round().cast(pl.Int64, strict=False) * 1000, none
         if self.files.elapsed:
             return none, ((counts * self.files.elapsed).round().cast(pl.Int64, strict=False) + ORIGIN) * 1000
-        raise DataError(
+        raise NoTable(
             f"{sheet.name}: {sheet.cite(column, counts.is_not_null())} is not a date or an epoch time; set "
             "`files.elapsed` to its unit if it counts from the start, or `files.time_format` to excel for day numbers"
         )
@@ -152,7 +155,7 @@ class Clock:
             else:
                 utc = utc.fill_null(moments)
         unread = text.is_not_null() & wall.is_null() & utc.is_null()
-        if unread.any():
+        if unread.any():  # words, such as `Total` or a unit, are not failed dates
             unread &= text.str.contains(r"^\d|\d{4}").fill_null(False)
             if unread.sum() > max(1, UNREADABLE * text.count()) or not (wall.count() or utc.count()):
                 first = sheet.cite(column, unread if unread.any() else text.is_not_null())
@@ -221,9 +224,9 @@ class Clock:
         twice = (first != second).fill_null(False)
         if not twice.any():
             return first
-        rows = pl.DataFrame([sheet.columns[name].alias(str(i)) for i, name in enumerate(series)])
-        rows = rows.with_columns(wall=wall, first=first, second=second, twice=twice)
-        placed = _by_row_order(rows, [str(i) for i in range(len(series))])
+        keys = {str(i): sheet.columns[name] for i, name in enumerate(series)}
+        rows = pl.DataFrame({"wall": wall, "first": first, "second": second, "twice": twice} | keys)
+        placed = _by_row_order(rows, list(keys))
         if placed.count() == wall.count():
             return placed
         doubtful = placed.is_null() & twice
@@ -262,10 +265,10 @@ def _holds(sheet: Sheet, column: str, kind: str) -> bool:
     cells = [cell for cell in sheet.sample(column) if re.search(r"\d", cell)]
     if kind == "epoch":
         return bool(_epoch_scale(pl.Series(cells, dtype=pl.String).cast(pl.Float64, strict=False)))
-    test = {"date": _is_date, "clock": _is_clock, "number": re.compile(r"-?\d*[.,]?\d+([eE][-+]?\d+)?").fullmatch}[kind]
+    tests: dict[str, Callable[[str], object]] = {"date": _is_date, "clock": _is_clock, "number": NUMBER.fullmatch}
     cells = cells[:: len(cells) // 9 + 1]
     named = kind != "date" or bool(TIME_WORDS.search(bare(column)))
-    return 2 * sum(bool(test(cell)) and (named or not cell.isdigit()) for cell in cells) > len(cells)
+    return 2 * sum(bool(tests[kind](cell)) and (named or not cell.isdigit()) for cell in cells) > len(cells)
 
 
 def _is_date(cell: str) -> bool:

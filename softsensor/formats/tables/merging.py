@@ -34,7 +34,7 @@ def merge(parts: Sequence[Part], channels: Sequence[str], batch: Batch | None, f
     tables = [part.table for part in parts]
     for table in tables:
         _check_one_series(table, batch, files)
-    batches = pl.concat([table.labels(batch and batch.field, "batch").alias("") for table in tables])
+    batches = pl.concat([table.labels(batch.field if batch else None, "batch").alias("") for table in tables])
     assets = _assets(tables, batches, files)
     if not batch:
         batches = batches.clear(len(batches))
@@ -69,7 +69,7 @@ def merge(parts: Sequence[Part], channels: Sequence[str], batch: Batch | None, f
             conflicts |= said & (row[rows] != given)
         if conflicts.any():
             part.table.sheet.note(
-                f"{counted(int(conflicts.sum()), 'row')} repeat an earlier time with other values, "
+                f"an earlier time comes again with other values in {counted(int(conflicts.sum()), 'row')}, "
                 f"from row {part.table.sheet.rows[conflicts][0]}; the first value stands"
             )
         if batch and batch.start:
@@ -98,7 +98,7 @@ def _assets(tables: Sequence[Table], batches: pl.Series, files: Files) -> pl.Ser
         unplaced = assets.is_null() & ~((batches == "").fill_null(False) & files.parallel)
         if unplaced.any():
             index = int(unplaced.arg_true()[0])
-            table = tables[np.searchsorted(np.cumsum([len(table.time) for table in tables]), index, "right")]
+            table = tables[int((np.cumsum([len(table.time) for table in tables]) <= index).sum())]
             row = np.concatenate([table.sheet.rows for table in tables])[index]
             raise DataError(
                 f"{table.sheet.name}: row {row} does not say which of {listed(names)} it belongs to; "
@@ -114,7 +114,7 @@ def _check_one_series(table: Table, batch: Batch | None, files: Files) -> None:
     if not influx and (np.diff(table.time) > 0).all():
         return
     rows = pl.DataFrame({"time": table.time, "asset": table.labels(files.asset, "asset")})
-    rows = rows.with_columns(batch=table.labels(batch and batch.field, "batch"))
+    rows = rows.with_columns(batch=table.labels(batch.field if batch else None, "batch"))
     distinct = rows.n_unique()
     if not influx and distinct > 0.8 * len(rows):
         return
@@ -140,6 +140,8 @@ def _check_one_series(table: Table, batch: Batch | None, files: Files) -> None:
 def _check_batches(first: Table, time: Ints, assets: Ints, batches: Ints, names: Texts) -> None:
     """A tool may come back after another. Batches that take turns row by row ran side by side."""
     named = np.flatnonzero(np.array([bool(name) for name in names])[batches])
+    if 2 * (idle := int((names == "")[batches].sum())) > len(time):
+        first.sheet.notes.append(("", f"{idle:,} of {len(time):,} rows have an empty batch, which ends a batch"))
     named = named[np.argsort(assets[named], kind="stable")]
     keys = assets[named] * len(names) + batches[named]
     starts = np.flatnonzero(np.diff(keys, prepend=-1))

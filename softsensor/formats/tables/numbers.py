@@ -19,7 +19,7 @@ PARTS = (
     r"^(?<limit>[<>≤≥]=?)? ?(?<digits>[-+]?(?:\d{1,3}(?:[ '’]\d{3})+)?[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?|[-+]?[\d '’]*\d)"
     r" ?(?<unit>[\p{L}%°‰][\p{L}%°/·^.\-]*[123]?)?$"
 )
-MARKS = {"point": ".", "comma": ","}
+MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
 # Patterns by decimal mark: 1.234 might be thousands; 1,234.5 and 1,234,567 are grouped; 0.5 and 12.25 are sure.
 DOUBTFUL = {mark: rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in ".,"}
 GROUPED = {
@@ -43,29 +43,35 @@ class Numbers:
         """`sheet` is a part of the whole."""
         sheet = sheet or self.sheet
         cells = sheet.columns[column]
-        if not cells.dtype.is_numeric():
-            cells = cells.cast(pl.String)
-        numbers = cells.cast(pl.Float64, strict=False)
-        plain = numbers.null_count() == cells.null_count() and (cells.dtype != pl.String or self.marks != {","})
-        values: Floats = (numbers if plain else self._spelled(sheet, column)).to_numpy()
+        numbers = cells.cast(pl.Float64) if cells.dtype.is_numeric() else self._from_text(sheet, column)
+        values: Floats = numbers.to_numpy()
         if (faults := np.isinf(values)).any():
             first = sheet.cite(column, pl.Series(faults))
             sheet.note(f"left out {counted(int(faults.sum()), 'cell')} with no usable number, such as {first}")
             return np.where(faults, FAULT, values)
         return values
 
+    def _from_text(self, sheet: Sheet, column: str) -> pl.Series:
+        cells = sheet.columns[column].cast(pl.String)
+        commas = self.files.decimal == "comma" or (self.marks == {","} and not self.files.decimal)
+        numbers = (cells.str.replace(",", ".", literal=True) if commas else cells).cast(pl.Float64, strict=False)
+        unread = cells.filter(numbers.is_null())
+        if unread.str.contains(r"\d").any() or (commas and cells.str.contains(".", literal=True).any()):
+            numbers = self._spelled(sheet, column)
+        rest = (numbers.is_null() & cells.is_not_null()).arg_true()
+        words = as_text(cells.gather(rest)).str.to_lowercase().fill_null("")
+        # `Off` is 0 only in a column of such words: a pH probe that is off does not read 0.
+        meanings = dict.fromkeys(["", *MISSING], np.nan) | ({} if numbers.count() else SWITCH)
+        return numbers.scatter(rest, words.replace_strict(meanings, default=FAULT, return_dtype=pl.Float64))
+
     def _spelled(self, whole: Sheet, column: str) -> pl.Series:
-        """Each different spelling is read once."""
+        """Numbers with limits, units or thousands marks. Each different cell is read once."""
         cells = whole.columns[column].cast(pl.String)
         firsts = cells.arg_unique()
         sheet = whole[firsts.to_numpy().astype(np.int64)]
         text = sheet.text(column).str.normalize("NFKC").str.replace("−", "-", literal=True).str.strip_prefix("'")
-        words = text.str.to_lowercase()
-        said = words.is_not_null() & ~words.is_in(MISSING)
         limit, digits, unit = text.str.extract_groups(PARTS).struct.unnest()
         numbers = self._digits(sheet, column, digits.str.replace_all("[ '’]", ""))
-        if not numbers.count():
-            numbers = words.replace_strict(SWITCH, default=None, return_dtype=pl.Float64)
         if limit.count():
             below = limit.str.contains("[<≤]").fill_null(False)
             if self.files.beyond_limit == "skip":
@@ -76,7 +82,6 @@ class Numbers:
                 numbers = (numbers / 2).zip_with(below, numbers)
         if unit.count():
             numbers = _in_one_unit(sheet, column, numbers, unit)
-        numbers = numbers.set(said & numbers.is_null(), FAULT)
         return cells.replace_strict(cells.gather(firsts), numbers, default=None)
 
     def _digits(self, sheet: Sheet, column: str, digits: pl.Series) -> pl.Series:
@@ -86,10 +91,11 @@ class Numbers:
             doubtful = digits.str.contains(DOUBTFUL[mark]).fill_null(False)
             if not doubtful.any() or mark in marks:
                 continue
-            if grouped[other].any() or self.files.decimal:
-                if grouped[other].any() or MARKS[self.files.decimal or ""] == other:
-                    grouped[other] |= doubtful
-            elif marks or (self.marks == {","} if mark == "." else "," not in self.marks):
+            stated = MARKS.get(self.files.decimal)
+            beside_hundreds = self.marks == {other} and digits.str.contains(rf"^[-+]?\d{{3}}(?:[{other}]|$)").any()
+            if grouped[other].any() or stated == other or (beside_hundreds and not stated):
+                grouped[other] |= doubtful
+            elif not stated and (marks or (self.marks == {","}) != (mark == ",")):
                 raise DataError(
                     f"{sheet.name}: the {mark!r} in {sheet.cite(column, doubtful)} may mark decimals or thousands; "
                     "set `files.decimal` to point or comma, whichever marks decimals"

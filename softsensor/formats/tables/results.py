@@ -86,10 +86,13 @@ def _results(
             sheet.note(f"column {column!r} mostly repeats itself; if it holds each result, set `files.held` to true")
 
     results = results.with_columns(asset=_assets(table, results, owners, files))
-    # A lab file's own name, or that of the folder above the batches, is no batch.
-    named = field and sheet.find(field)
-    known = pl.lit(True) if named else pl.col("batch").is_in([batch for batch in owners if batch])
-    return results.with_columns(batch=pl.when(known).then("batch"))
+    known = results["batch"].is_in([batch for batch in owners if batch]).fill_null(True)
+    if not (field and sheet.find(field)):
+        # A lab file's own name, or that of the folder above the batches, is no batch.
+        return results.with_columns(results["batch"].set(~known, None))
+    if not known.all():
+        sheet.note(f"the data has no batch {listed(results['batch'].filter(~known).unique(maintain_order=True))}")
+    return results
 
 
 def _assets(table: Table, results: pl.DataFrame, owners: dict[str | None, set[str]], files: Files) -> pl.Series:

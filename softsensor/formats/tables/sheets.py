@@ -55,11 +55,12 @@ class Sheet:
     notes: list[tuple[str, str]] = field(default_factory=list)  # (sheet, note); shared by all sheets of one reading
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        if rows.dtype == bool and rows.all():
-            return self
-        index = pl.Series(np.flatnonzero(rows) if rows.dtype == bool else rows)
-        columns = {name: cells.gather(index) for name, cells in self.columns.items()}
-        return replace(self, columns=columns, rows=self.rows[rows])
+        index = np.flatnonzero(rows) if rows.dtype == bool else rows
+        unbroken = len(index) and (np.diff(index) == 1).all()  # a slice copies nothing
+        picked = slice(int(index[0]), int(index[-1]) + 1) if unbroken else pl.Series(index)
+        return replace(
+            self, columns={name: cells[picked] for name, cells in self.columns.items()}, rows=self.rows[rows]
+        )
 
     def find(self, *names: str) -> str | None:
         """The column that goes by the first of these names, in any letter case or spacing."""

@@ -130,10 +130,9 @@ def _workbook(path: Path, files: Files, notes: Notes) -> Iterator[Sheet]:
 
 
 def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
-    """A workbook's numbers come rounded as text. The added 0 tells a true 1.234 from typed thousands."""
+    """A workbook's numbers come rounded as text."""
     rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-    text = number.cast(pl.String).zip_with(rounded, text)
-    return text.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
+    return number.cast(pl.String).zip_with(rounded, text).alias(text.name)
 
 
 def _text(path: Path, files: Files, notes: Notes) -> Iterator[Sheet]:

@@ -1,0 +1,124 @@
+import shlex
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from softsensor.cli import main
+from softsensor.formats.tables import read_recordings, write_table
+from softsensor.settings.loading import load_settings
+from softsensor.times import DAY, HOUR, MINUTE
+from tests.formats.tables.reading import save, utc
+from tests.shared import shared
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TZ", "Europe/Berlin")
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def init(*arguments, target="y"):
+    """The settings, and the recording that the printed command would train on."""
+    command = shlex.split(run("init", *arguments, "--target", target).splitlines()[-1])
+    assert command[:3] == ["softsensor", "train", "softsensor.yaml"]
+    data, *lab = (part.split("\0") for part in "\0".join(command[3:]).split("\0--lab\0"))
+    settings = load_settings("softsensor.yaml")
+    return settings, settings.sensors[target], read_recordings(settings, data, [path for (path,) in lab])[target]
+
+
+def log(start=0, rows=60, **columns):
+    rng = np.random.default_rng(start)
+    time = utc(2024, 1, 1) + start + np.arange(rows) * 10 * MINUTE
+    y = [float(i) if i % 6 == 0 else None for i in range(rows)]
+    return pl.DataFrame({"time": time, "a": rng.normal(size=rows), "y": y, **columns})
+
+
+def test_only_useful_columns_become_inputs():
+    rng, i = np.random.default_rng(1), np.arange(60)
+    odd = {"NO": rng.normal(size=60), 'b: "x" #1': rng.normal(size=60), "fed": i * 3.7}
+    frame = log(**odd, fixed=[2] * 60, row=i, hours=i / 6, remark=["fine"] * 60, Lot=i // 30)
+    write_table(frame.with_columns(copy="a", sugar=pl.col("y") ** 2).rename({"y": "Y (g/L)"}), "my data.csv")
+    _, sensor, recording = init("my data.csv")
+    assert list(sensor.inputs) == ["a", *odd]
+    assert [name for name, signal in sensor.inputs.items() if signal.total] == ["fed"]
+    assert (sensor.period, sensor.batch.field, sensor.unit, sensor.limits) == (10 * MINUTE, "Lot", "g/L", (0, None))
+    assert (len(recording.lab), sensor.lab.delay) == (10, HOUR)
+
+
+@pytest.mark.parametrize(("apart", "batches", "assets"), [(10 * HOUR, 0, 1), (2 * DAY, 3, 1), (MINUTE, 3, 3)])
+def test_files_are_batches_unless_they_continue_one_log(apart, batches, assets):
+    for i in range(3):
+        write_table(log(i * apart), f"run{i}.csv")
+    readings = init("*.csv")[2].readings
+    assert (len(set(readings.batch) - {None}), len(set(readings.asset))) == (batches, assets)
+
+
+def test_a_long_table_of_two_machines_with_a_negative_target():
+    frames = [log(kettle=[name] * 60, b=np.sin(np.arange(60) + i)) for i, name in enumerate(["K1", "K2"])]
+    frame = pl.concat(frames).with_columns(y=pl.col("y") - 5, sugar=pl.col("y") ** 2)
+    write_table(frame.unpivot(index=["time", "kettle"]).drop_nulls(), "long.parquet")
+    settings, sensor, recording = init("long.parquet", "--delay", "4h", "--timezone", "Asia/Tokyo")
+    assert (list(sensor.inputs), sensor.limits, sensor.lab.delay) == (["a", "b"], (None, None), 4 * HOUR)
+    assert (settings.files.asset, settings.timezone, len(recording.lab)) == ("kettle", "Asia/Tokyo", 20)
+
+
+def test_a_spectrum_and_a_class():
+    level = np.random.default_rng(2).normal(size=60)
+    bands = {f"{nm} nm": level + nm for nm in range(900, 940, 2)}
+    write_table(log(**bands).with_columns(y=pl.Series(["pass", "fail"] * 30)), "nir.csv")
+    _, sensor, recording = init("nir.csv")
+    assert (list(sensor.inputs), sensor.model.classes) == (["a", "spectrum"], ["fail", "pass"])
+    assert recording.channels == ["a", *bands]
+
+
+def test_lab_values_that_are_held_between_results():
+    write_table(log(rows=120).with_columns(y=pl.col("y").forward_fill(), z=pl.col("y").sin().forward_fill()), "1.csv")
+    settings, sensor, recording = init("1.csv")
+    assert (settings.files.held, list(sensor.inputs), len(recording.lab)) == (True, ["a"], 20)
+
+
+def test_an_ambiguity_is_settled_on_the_command_line(tmp_path):
+    save(tmp_path, "1.csv", "time,a,y\n03/04/2024 10:00,1,2\n03/04/2024 11:00,3,4\n")
+    assert "--set files.NAME=VALUE" in run("init", "1.csv", "--target", "y", status=65)
+    assert "did you mean" in run("init", "1.csv", "--target", "y", "--set", "files.dateorder=mdy", status=78)
+    assert not (tmp_path / "softsensor.yaml").exists()
+    assert init("1.csv", "--set", "files.date_order=mdy")[2].readings.time[0] == utc(2024, 3, 4, 9)
+
+
+def test_mistakes_are_named_and_nothing_is_overwritten(tmp_path):
+    write_table(log().rename({"y": "titre"}), "1.csv")
+    assert "did you mean 'titre'" in run("init", "1.csv", "--target", "titer", status=65)
+    assert "no such file" in run("init", "2.csv", "--target", "titre", status=65)
+    mine = save(tmp_path, "softsensor.yaml", "mine")
+    assert "--force" in run("init", "1.csv", "--target", "titre", status=78)
+    assert mine.read_text() == "mine"
+    run("init", "1.csv", "--target", "titre", "--force")
+    assert "titre" in load_settings(mine).sensors
+
+
+@pytest.mark.parametrize("named", ["folder", "shell", "lab"])
+def test_real_fermentations_however_they_are_named(named):
+    yeast = shared("data/yeast")
+    sheets = [part for sheet in sorted(yeast.glob("F*/offline.csv")) for part in ("--lab", sheet)]
+    arguments = {
+        "folder": [yeast],
+        "shell": sorted(yeast.glob("F*/*")),
+        "lab": [*yeast.glob("F*/CO2.dat"), yeast / "F*/online.CSV", *sheets],
+    }
+    settings, sensor, recording = init(*arguments[named], target="cX")
+    assert {"Concentration [Vol.%]", "pO2", "BASET"} < sensor.inputs.keys()
+    assert not {"Age", "Time [min]", "cS", "t", "MFC_B", "AIROV"} & sensor.inputs.keys()
+    assert (settings.timezone, sensor.period) == ("Europe/Berlin", 5 * MINUTE)
+    assert set(recording.readings.batch) == {"F4", "F5", "F6", "F7", "F8"}
+    first = recording.lab[0]
+    assert (first.drawn, first.value, first.batch) == (utc(2020, 11, 24, 9, 16), 1.85, "F4")
+    pressure = recording.readings.values[:, recording.channels.index("Pressure [Bar]")]
+    assert pressure[0] == 1.02
