@@ -82,7 +82,7 @@ class Decoder:
             except Refused as refusal:
                 decoded.refused.append(Refusal(refusal.cause, topic, refusal.detail))
         for name, inbox in self._inboxes.items():
-            inbox.close_block(arrived)
+            inbox.close_block()
             if inbox.events:
                 decoded.events[name], inbox.events = inbox.events, []
                 if isinstance(last := decoded.events[name][-1], Readings):
@@ -97,12 +97,13 @@ class Decoder:
 
     def _pass_on(self, news: News, arrived: int, decoded: Decoded) -> None:
         feeds, problem = [], None
-        for data_topic, rows in news.records.items():
-            try:
-                feeds += [feed for feed, _ in self._feeds_of(data_topic)]
-                self._deliver(data_topic, list(rows.values()), False, arrived, decoded)
-            except Refused as refusal:
-                problem = problem or refusal
+        for by_topic, known_at in ((news.faults, news.failed_at), (news.values, arrived)):
+            for data_topic, rows in by_topic.items():
+                try:
+                    feeds += [feed for feed, _ in self._feeds_of(data_topic)]
+                    self._deliver(data_topic, list(rows.values()), False, known_at, decoded)
+                except Refused as refusal:
+                    problem = problem or refusal
         if any(feed.layout.payload.rebirth for feed in feeds):
             if request := self._nodes.request_birth(news.node, arrived):
                 decoded.rebirths.append((news.node, request))

@@ -37,12 +37,12 @@ class Inbox:
     def __init__(self, sensor: Sensor, channels: list[str]) -> None:
         self.sensor, self.signals, self.columns = sensor, sensor.signals, input_columns(sensor, channels)
         self.blank = array("d", [math.nan]) * len(channels)
-        self.rows: list[tuple[int, str, array[float], str | None, int, bool]] = []
+        self.rows: list[tuple[int, str, array[float], str | None, int, int, bool]] = []
         self.events: list[Event] = []
 
-    def close_block(self, arrived: int) -> None:
+    def close_block(self) -> None:
         if self.rows:
-            time, asset, values, batch, batch_start, stamped = zip(*self.rows, strict=True)
+            time, asset, values, batch, batch_start, arrived, stamped = zip(*self.rows, strict=True)
             self.rows.clear()
             self.events.append(
                 Readings(
@@ -51,7 +51,7 @@ class Inbox:
                     values=np.frombuffer(bytearray().join(values)).reshape(len(time), len(self.blank)),
                     batch=np.array(batch, object),
                     batch_start=np.array(batch_start, np.int64),
-                    arrived=np.full(len(time), arrived, np.int64),
+                    arrived=np.array(arrived, np.int64),
                     stamped=np.array(stamped, bool),
                 )
             )
@@ -179,7 +179,7 @@ class ReadingsListener(Listener):
             time = arrived if stamp is None else read_time(stamp, self._zone, arrived)
             start = self._start and self._time_in(record, self._start, arrived)
             asset = address.asset or self._asset(record)
-            self._inbox.rows.append((time, asset, values, batch, start or NEVER, stamp is not None))
+            self._inbox.rows.append((time, asset, values, batch, start or NEVER, arrived, stamp is not None))
 
     def _failed(self, value: Any) -> bool:
         if type(value) is dict:
@@ -211,7 +211,7 @@ class LabListener(Listener):
             replaces=None if replaces is None else self._result(replaces, "replaces"),
             batch=self._batch_in(record) or address.batch,
         )
-        self._inbox.close_block(arrived)
+        self._inbox.close_block()
         self._inbox.events.append(result)
         return True
 

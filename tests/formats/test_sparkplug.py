@@ -4,11 +4,15 @@ import json
 import struct
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 
-from softsensor.events import FAULT
+import softsensor
+from softsensor.api import engines
+from softsensor.events import FAULT, STATUSES, Tick
 from softsensor.times import MINUTE, SECOND
-from tests.formats.messages import T, causes, decoder, hear, rows
+from tests.formats.messages import T, causes, configure, decoder, hear, rows
 
 FIXTURE = json.loads(Path(__file__).with_name("sparkplug.json").read_text())
 RECORDED = {kind: bytes.fromhex(payload) for kind, payload in FIXTURE["messages"].items()}
@@ -127,18 +131,18 @@ def test_deaths_make_faults_but_an_earlier_lifes_death_does_not():
     assert not plant.send("NDEATH", 5, None, metric(name=b"bdSeq", long=2)).events
     assert values(plant.send("DDEATH", 7, 2)) == [(7, FAULT, FAULT)]
     plant.birth(10)
-    assert values(plant.send("NDEATH", 20, None, metric(name=b"bdSeq", long=3))) == [(20, FAULT, FAULT)]
+    assert values(plant.send("NDEATH", 20, None, metric(name=b"bdSeq", long=3))) == [(11, FAULT, FAULT)]
     assert causes(plant.ph(30, 2)) == ["no_birth"]
 
 
 def test_a_birth_right_after_a_death_comes_later_than_its_faults():
     plant = Plant()
-    assert values(plant.send("NDEATH", 20, None)) == [(20, FAULT, FAULT)]
-    assert values(plant.birth(15)) == [(21, 7, 30)]
+    assert values(plant.send("NDEATH", 20, None)) == [(1, FAULT, FAULT)]
+    assert values(plant.birth(0)) == [(2, 7, 30)]
 
 
 def test_a_device_that_a_new_birth_leaves_out_is_gone():
-    assert values(Plant().send("NBIRTH", 9, 0)) == [(9, FAULT, FAULT)]
+    assert values(Plant().send("NBIRTH", 9, 0)) == [(1, FAULT, FAULT)]
 
 
 def test_the_count_wraps_spans_devices_and_bears_copies_and_reordering():
@@ -154,7 +158,7 @@ def test_a_lost_message_puts_the_values_from_before_it_in_doubt():
     plant.ph(1000, 3)
     assert not plant.tick(2000).events
     decoded = plant.tick(7000)
-    assert values(decoded) == [(7000, None, FAULT)]
+    assert values(decoded) == [(1, None, FAULT)]
     assert "rebirth: true" in decoded.notices[0] and not decoded.rebirths
     assert values(plant.ph(8000, 4)) == [(8000, 6.9, None)]
 
@@ -162,7 +166,7 @@ def test_a_lost_message_puts_the_values_from_before_it_in_doubt():
 @pytest.mark.parametrize(("time", "seq"), [(MINUTE, 3), (SECOND, 1)])
 def test_a_gap_that_could_hide_a_birth_forgets_the_aliases(time, seq):
     decoded = Plant().ph(time, seq)
-    assert (values(decoded), causes(decoded)) == ([(time, FAULT, FAULT)], ["no_birth"])
+    assert (values(decoded), causes(decoded)) == ([(1, FAULT, FAULT)], ["no_birth"])
 
 
 def test_rebirth_is_opt_in_and_asked_for_ever_more_rarely():
@@ -191,7 +195,28 @@ def test_saved_state_reads_on_alike():
     plant.ph(1000, 3)
     restarted.decoder.restore(plant.decoder.save())
     assert values(restarted.ph(2000, 4)) == [(2000, 6.9, None)]
-    assert values(restarted.tick(7000)) == [(7000, None, FAULT)]
+    assert values(restarted.tick(7000)) == [(1, None, FAULT)]
+
+
+@pytest.mark.parametrize("ending", ["death", "outage"])
+def test_estimates_hold_through_silence_but_not_through_a_death_or_an_outage(ending, tmp_path):
+    plant = Plant(born=False, period="10s", wait="0s", model="pls")
+    settings = configure(**plant.settings).model_copy(update={"state_dir": tmp_path})
+    ph, temp = np.random.default_rng(1).normal([[7], [30]], 1, (2, 200))
+    history = pl.DataFrame({"time": T + np.arange(-200, 0) * 10_000, "ph": ph, "temp": temp, "titre": ph + temp})
+    softsensor.train(settings, history)
+    engine, statuses = engines(settings)["titre"], []
+
+    def feed(decoded, until):
+        for event in [*decoded.events.get("titre", ()), Tick(T + until)]:
+            statuses.extend(STATUSES[status] for status in engine.feed(event).status)
+
+    feed(plant.birth(0), 305 * SECOND)
+    assert statuses == ["good"] * 31
+    late = 10 * MINUTE - 5 * SECOND
+    feed(plant.send("NDEATH", late, None) if ending == "death" else plant.ph(late, 77), late)
+    feed(plant.birth(late + SECOND), late + MINUTE)
+    assert statuses[31:] == ["bad"] * 29 + ["good"] * 6
 
 
 def test_garbage_retained_copies_and_a_hosts_state():

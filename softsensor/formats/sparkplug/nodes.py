@@ -4,6 +4,7 @@ The rules:
 - A birth replaces the names and aliases, and gives every value as of the birth's time.
 - A death makes every value of the node or device a fault, until it is sent again.
 - So does a gap in `seq` that a late message does not fill.
+- Such a fault dates from the last message before it, since we cannot tell how long the values went on holding.
 - If the gap could hide a birth, the aliases are forgotten too: they may now mean other signals.
 - A historical value is passed on only when a live one is known to follow it.
 """
@@ -50,21 +51,28 @@ class Node(msgspec.Struct):
     messages: int = 0
     missing: list[int] = []  # sequence numbers
     missed_at: int = NEVER
+    sound_until: int = NEVER  # when the last message before them arrived
     sound_from: int = 0  # the first message after the last that is missing
     clock_ahead: int = 0  # of ours
     asked: int = NEVER
     pause: int = 0
 
 
-class News(msgspec.Struct):
-    node: str  # its command topic
-    records: dict[str, dict[int, Record]] = {}  # by data topic and time
-    unread: bool = False
-    gap: bool = False
+class Rows(dict[str, dict[int, Record]]):
+    """Flat records, by data topic and time."""
 
     def add(self, topic: str, time: int, name: str, value: Any) -> None:
-        row = self.records.setdefault(topic, {}).setdefault(time, {})
+        row = self.setdefault(topic, {}).setdefault(time, {})
         row[name], row["time"] = value, time
+
+
+class News(msgspec.Struct):
+    node: str  # its command topic
+    faults: Rows = msgspec.field(default_factory=Rows)
+    failed_at: int = NEVER  # by our clock
+    values: Rows = msgspec.field(default_factory=Rows)
+    unread: bool = False
+    gap: bool = False
 
 
 class Nodes:
@@ -94,13 +102,13 @@ class Nodes:
             ended = _birth_number(message)
             if ended is None or node.birth is None or not 0 < (node.birth - ended) % 256 < 128:
                 _forget(node)
-                _fail(node, node.devices, arrived, news)
+                _fail(node, node.devices, node.arrived, news)
                 node.seq, node.dead = None, True
             return news
         if kind == "NBIRTH":
             # A device that is still there follows at once with a birth of its own.
             _forget(node)
-            _fail(node, [topic for topic in node.devices if topic != data_topic], arrived, news)
+            _fail(node, node.devices, node.arrived, news)
             node.birth, node.seq, node.lost, node.pause = _birth_number(message), None, False, 0
         elif (message.seq, message.timestamp) == (node.seq, node.sent) and message.timestamp:
             return None
@@ -127,7 +135,7 @@ class Nodes:
         for key, node in sorted(self._with_gaps.items()):
             if node.missing and now - node.missed_at > REORDERING:
                 found.append(news := News(key))
-                _give_up(node, now, news)
+                _give_up(node, news)
             if not node.missing:
                 del self._with_gaps[key]
         return found
@@ -151,17 +159,17 @@ class Nodes:
         device.aliases = {metric.alias: name for name, metric in declared.items() if metric.HasField("alias")}
         time = message.timestamp or node.arrived + node.clock_ahead
         for name in [name for name in device.metrics if name not in declared]:
-            news.add(topic, _advance(device.metrics.pop(name), time, node), name, BAD)
+            news.values.add(topic, _advance(device.metrics.pop(name), time, node), name, BAD)
             self._entries -= 1
         for name, metric in declared.items():
             known = device.metrics.get(name) or device.metrics.setdefault(name, self._admit(Metric(0)))
             known.datatype = metric.datatype
             # A metric's own time is that of its last change, but a birth says what holds now.
             value = BAD if metric.is_historical else schema.value_of(metric, metric.datatype)
-            news.add(topic, _advance(known, time, node), name, value)
+            news.values.add(topic, _advance(known, time, node), name, value)
 
     def _data(self, node: Node, device: Device, topic: str, message: Any, news: News) -> None:
-        news.records.setdefault(topic, {})
+        news.values.setdefault(topic, {})
         history = []
         for name, metric in schema.members(message.metrics, device.aliases):
             known = device.metrics.get(name or "")
@@ -176,10 +184,10 @@ class Nodes:
                 history.append((known, metric.timestamp, name, value))
             else:
                 time = metric.timestamp or message.timestamp or node.arrived + node.clock_ahead
-                news.add(topic, _advance(known, time, node), name, value)
+                news.values.add(topic, _advance(known, time, node), name, value)
         for known, time, name, value in history:
             if 0 < time < known.time:
-                news.add(topic, time, name, value)
+                news.values.add(topic, time, name, value)
 
 
 def no_birth(node: str) -> str:
@@ -213,13 +221,14 @@ def _forget(node: Node) -> None:
         device.aliases = {}
 
 
-def _fail(node: Node, topics: Iterable[str], now: int, news: News, before: float = math.inf) -> None:
+def _fail(node: Node, topics: Iterable[str], since: int, news: News, before: float = math.inf) -> None:
     """Make a fault of each value that came before the given message."""
+    news.failed_at = since
     for topic in topics:
         for name, metric in node.devices[topic].metrics.items():
             if 0 < metric.heard < before:
-                metric.time, metric.heard = max(now + node.clock_ahead, metric.time + 1), 0
-                news.add(topic, metric.time, name, BAD)
+                metric.time, metric.heard = max(since + node.clock_ahead, metric.time + 1), 0
+                news.faults.add(topic, metric.time, name, BAD)
 
 
 def _count(node: Node, seq: int, arrived: int, news: News) -> None:
@@ -228,15 +237,17 @@ def _count(node: Node, seq: int, arrived: int, news: News) -> None:
         return
     last, node.seq = node.seq, seq
     if last is not None and (skipped := (seq - last - 1) % 256):
-        node.missed_at, node.sound_from = node.missed_at if node.missing else arrived, node.messages
+        if not node.missing:
+            node.missed_at, node.sound_until = arrived, node.arrived
+        node.sound_from = node.messages
         node.missing = sorted({*node.missing, *((last + step) % 256 for step in range(1, skipped + 1))})
         long_silence = arrived - node.arrived > QUICKEST_RESTART
         if long_silence or skipped > FURTHEST_BEHIND:
-            _give_up(node, arrived, news, long_silence)
+            _give_up(node, news, long_silence)
 
 
-def _give_up(node: Node, now: int, news: News, long_silence: bool = False) -> None:
+def _give_up(node: Node, news: News, long_silence: bool = False) -> None:
     if long_silence or 0 in node.missing:  # a birth counts from 0
         _forget(node)
-    _fail(node, node.devices, now, news, before=node.sound_from)
+    _fail(node, node.devices, node.sound_until, news, before=node.sound_from)
     node.missing, node.lost, news.gap = [], True, True
