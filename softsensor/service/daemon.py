@@ -215,7 +215,7 @@ class Daemon:
                 snapshot = await self.snapshot()
                 self._outbox.add([reports.health_point(snapshot.health, snapshot.time)])
                 if not {"influxdb", "disk"} & health.problems.keys():
-                    self._outbox.add([await self.worker(reports.heartbeats, snapshot.sensors, snapshot.time)])
+                    self._outbox.add([await self.worker(reports.heartbeats, snapshot)])
 
     def _look_for_leftovers(self) -> None:
         """These are problems for as long as their files are there."""

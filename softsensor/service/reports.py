@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec import json, structs
 
 from softsensor.correction.ledger import Entry
-from softsensor.events import STATUSES, Estimates
+from softsensor.events import Estimates
 from softsensor.formats.points import Value, point
-from softsensor.service.snapshot import Health, SensorState, as_rows
+from softsensor.service.page.ranking import STATES, Ranking
+from softsensor.service.snapshot import Health, Snapshot, as_rows
 from softsensor.settings.topics import ASSET, BATCH
 from softsensor.store.history import StoredHistory
 from softsensor.times import SECOND, format_time
@@ -55,27 +56,26 @@ def notice(sensor: str, asset: str, silent: bool, arrived: int, now: int) -> tup
     return f"{sensor} of {asset!r}: {text}", json.encode(message), line
 
 
-def heartbeats(sensors: dict[str, SensorState], now: int) -> bytes:
+def heartbeats(snapshot: Snapshot) -> bytes:
+    """A point for each row of the live page. It has a value only while that may be taken for the present one."""
     lines = []
-    for sensor, state in sensors.items():
-        for asset, one in state.assets.items():
-            learning, estimate = one.learning, one.estimate
-            fields: dict[str, Value] = {
-                "age": one.arrived and (now - one.arrived) / SECOND,
-                "silent": int(one.silent),
-                "idle": int(one.idle),
+    for row in Ranking(snapshot).ranked:
+        fields: dict[str, Value] = {"state": row.state, "rank": STATES.index(row.state), "model": row.model}
+        fields["reason"] = "; ".join(filter(None, [row.reason, *row.notes]))
+        fields |= {state: int(row.state == state) for state in ("silent", "bad", "idle")}
+        if one := row.details:
+            learning = one.learning
+            fields |= {
+                "age": one.arrived and (snapshot.time - one.arrived) / SECOND,
+                "value": one.estimate.value if one.estimate and row.current else None,
                 "results": learning.results,
                 "needs_retraining": int(learning.needs_retraining),
                 "held": int(learning.held is not None),
-                "model": state.model,
                 **{SCORE_FIELDS[name]: score.rmse for name, score in learning.scorecard.items()},
             }
-            if estimate:
-                fields |= {"value": estimate.value, "status": estimate.status, "reason": estimate.reason}
-                fields["severity"] = STATUSES.index(estimate.status)
             if one.shadow and one.shadow.results:
                 fields["rmse_shadow"] = one.shadow.scorecard["published"].rmse
-            lines.append(point("heartbeat", {"sensor": sensor, "asset": asset}, fields, now))
+        lines.append(point("heartbeat", {"sensor": row.sensor, "asset": row.asset}, fields, snapshot.time))
     return b"".join(lines)
 
 

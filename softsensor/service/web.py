@@ -61,7 +61,7 @@ def application(daemon: Observed) -> web.Application:
 @asynccontextmanager
 async def serving(daemon: Observed, settings: Http) -> AsyncIterator[str]:
     """Yields the server's address."""
-    runner = web.AppRunner(application(daemon), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(application(daemon), access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     try:
         wanted = urlsplit(f"//{settings.listen or f'{LOOPBACK}:{USUAL_PORT}'}")

@@ -62,14 +62,14 @@ class Ranking:
             for asset, details in sensor.assets.items() or [("", None)]
         }
         places = {name: place for place, name in enumerate(snapshot.sensors)}
-        self._ranked = sorted(
+        self.ranked = sorted(
             self._rows.values(), key=lambda row: (_urgency(row), places[row.sensor], len(row.asset), row.asset)
         )
-        counts = Counter(row.state for row in self._ranked)
+        counts = Counter(row.state for row in self.ranked)
         self._counts = {state: counts[state] for state in STATES if counts[state]}
 
     def overview(self, query: Query) -> Overview:
-        rows = [row for row in self._ranked if row.state == query.state] if query.state else self._ranked
+        rows = [row for row in self.ranked if row.state == query.state] if query.state else self.ranked
         for word in query.find.casefold().split():
             rows = [row for row in rows if word in row.asset.casefold() or word in row.sensor.casefold()]
         chosen = self._rows.get(query.chosen) if query.chosen else None

@@ -38,10 +38,8 @@ export function showNow(row, chart, now) {
     html("div", { class: "bar" },
       html("h2", {}, row.sensor, " ", html("span", { class: "quiet" }, row.asset)),
       html("span", { class: "state" }, row.state)),
-    html("div", { class: "bar" },
-      html("div", { class: "figure" }, presentValue(row)),
-      html("dl", {}, Object.entries(facts).map(([name, fact]) => fact && html("div", {}, html("dt", {}, name), html("dd", {}, fact))))),
-    remarks(row),
+    html("div", { class: "headline" }, html("div", { class: "figure" }, presentValue(row)), html("div", {}, remarks(row))),
+    html("dl", {}, Object.entries(facts).map(([name, fact]) => fact && html("div", {}, html("dt", {}, name), html("dd", {}, fact)))),
   );
 }
 
@@ -80,7 +78,7 @@ function showScorecard({ details: { learning, shadow }, shadow: version }, class
   if (shadow?.results) scores.push([`shadow ${version}, over ${shadow.results}`, shadow.scorecard.published]);
   const measures = classes ? { hits: "Accuracy" } : { rmse: "RMSE", mae: "MAE", r2: "R²" };
   const rows = scores.map(([name, score]) => [name, ...Object.keys(measures).map((measure) => figure(score[measure]))]);
-  const basis = `Over the latest ${learning.results} lab results, each scored before it was learned from.`;
+  const basis = `The latest ${learning.results} lab results, each scored before it was used.`;
   show(
     byId("scorecard"),
     rows.length > 0 && table(["", ...Object.values(measures)], rows),

@@ -95,11 +95,11 @@ export function estimateChart(chart, width, pointer) {
   const batches = firsts.length > 8 ? [] : firsts.flatMap(({ time, batch }) => [
     upright(time, "mark"), label(x(time) + 4, top + 10, "start", batch.slice(0, 16)),
   ]);
-  // A result that was set aside may be far off. It sits at the edge with its value, and does not squash the rest.
+  // A result that was not used may be far off. It sits at the edge with its value, and does not squash the rest.
   const dots = results.flatMap(({ drawn, value, state }) => {
-    const within = Math.min(Math.max(value, low), high), kind = state === "used" ? "result" : "result set-aside";
+    const within = Math.min(Math.max(value, low), high);
     return [
-      svg("circle", { class: kind, cx: x(drawn), cy: y(within), r: 4 }, svg("title", {}, `${figure(value)}, ${state}`)),
+      svg("circle", { class: `result ${state}`, cx: x(drawn), cy: y(within), r: 4 }, svg("title", {}, `${figure(value)}, ${state}`)),
       within !== value && label(x(drawn) - 8, y(within) + 4, "end", `${figure(value)}, ${state}`),
     ];
   });

@@ -4,7 +4,7 @@ import { presentValue, remarks, showNow, showPast } from "./asset.js";
 import { ago, byId, clock, count, html, show } from "./elements.js";
 
 const POLL = 1000, PATIENCE = 6000, CHART_PATIENCE = 120e3, HOUR = 3600e3;
-const SPANS = { "Latest": 0, "10 min": HOUR / 6, "1 h": HOUR, "8 h": 8 * HOUR, "1 d": 24 * HOUR, "7 d": 168 * HOUR, "30 d": 720 * HOUR };
+const SPANS = { "10 min": HOUR / 6, "1 h": HOUR, "8 h": 8 * HOUR, "1 d": 24 * HOUR, "7 d": 168 * HOUR, "30 d": 720 * HOUR };
 
 let overview = null, heard = 0, failed = false; // the daemon's last answer, and when we asked for it
 let chart = null, chartProblem = "";
@@ -70,7 +70,8 @@ function draw() {
   byId("past").hidden = !charted;
   document.body.classList.toggle("old", !row?.current);
   show(byId("nothing"), row ? row.details?.estimate && !chart && "Reading the history…" : "Choose a sensor.");
-  show(byId("spans"), Object.entries(SPANS).map(([name, length]) => toggle(length, length === span, "", name)));
+  const spans = { [row?.details?.estimate?.batch ? "Batch" : "Latest"]: 0, ...SPANS };
+  show(byId("spans"), Object.entries(spans).map(([name, length]) => toggle(length, length === span, "", name)));
   if (row) showNow(row, chart, now);
   if (charted) showPast(row, chart, pointer);
 }
