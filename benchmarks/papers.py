@@ -4,7 +4,8 @@ Run: python benchmarks/papers.py [tuning] [comparison] [wear] [--turning FOLDER]
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,9 @@ from softsensor.cli.shared import echo_table, figure
 from softsensor.correction.scoring import score
 from softsensor.engine import SensorEngine
 from softsensor.settings.models import Gbrt
-from softsensor.sources import Tables
+from softsensor.settings.sensor import Sensor
+from softsensor.sources import Tables, read
+from softsensor.training.bias import tune_bias
 from softsensor.training.kinds import foa, gbrt
 from softsensor.training.kinds.boosting import exact_trees
 from softsensor.training.train import Training, train_sensor
@@ -61,13 +64,13 @@ class Experiment:
 
     def fit(self, target: str, sensor: Settings) -> Training:
         settings = api.settings_from({"sensors": {target: sensor}})
-        return train_sensor(target, settings.sensors[target], api.read(settings, self.train, self.train_lab))
+        return train_sensor(target, settings.sensors[target], read(settings, self.train, self.train_lab))
 
     def replay(self, training: Training, lab: Tables = ()) -> Floats:
         """What the live engine publishes for each row of `truth`."""
         trained = training.trained
         settings = api.settings_from({"sensors": {trained.name: trained.settings}})
-        recording = api.read(settings, self.test, lab)[trained.name]
+        recording = read(settings, self.test, lab)[trained.name]
         estimates = backtest(SensorEngine(training.paired.sensor, trained), recording).estimates
         return self.truth.join(estimates, "time", "left", maintain_order="left")["value"].to_numpy()
 
@@ -114,14 +117,23 @@ def _held(split: Experiment, lab: pl.DataFrame, target: str) -> Floats:
     return held[target].fill_null(split.train_lab.group_by("batch").first()[target].mean()).to_numpy()
 
 
+def _for_lab(training: Training, lab: Settings) -> Training:
+    """The same model, with its correction tuned to another schedule of the lab."""
+    paired, settings = copy(training.paired), training.trained.settings | {"lab": lab}
+    paired.sensor = Sensor.model_validate(settings)
+    trained = replace(training.trained, settings=settings, filters=tune_bias(paired, training.fit).filters)
+    return replace(training, paired=paired, trained=trained)
+
+
 def _contenders(split: Experiment, labs: dict[str, pl.DataFrame], target: str) -> dict[str, Floats]:
-    def fit(model: Settings, lab: str = EVERY_STEP, bias: str = "none") -> Training:
-        return split.fit(target, FERMENTER | {"model": model, "lab": LABS[lab], "bias": bias})
+    def fit(model: Settings) -> Training:
+        return split.fit(target, FERMENTER | {"model": model, "lab": LABS[EVERY_STEP], "bias": "ewma"})
 
     search = {"tune": "foa", "flies": FLIES, "generations": GENERATIONS, "time_budget": "1h"}
-    tuned = fit({"kind": "gbrt", **search}, bias="ewma")
-    chosen = tuned.fit.findings["tuned"]
-    click.echo(f"\n{target}: tuning chose {chosen}")
+    tuned = fit({"kind": "gbrt", **search})
+    sparse = _for_lab(tuned, LABS[SPARSE])
+    weights = " and ".join(str(one.trained.filters["ewma"].gain) for one in (tuned, sparse))
+    click.echo(f"\n{target}: tuning chose {tuned.fit.findings['tuned']}, and the weights {weights}")
     x, y, rows = _rows(split.train), split.train_lab[target].to_numpy(), _rows(split.test)
     return {
         "default trees": split.replay(fit({"kind": "gbrt"})),
@@ -131,7 +143,7 @@ def _contenders(split: Experiment, labs: dict[str, pl.DataFrame], target: str) -
         **{name: peer.fit(x, y).predict(rows) for name, peer in PEERS.items()},
         f"tuned trees, corrected {EVERY_STEP}": split.replay(tuned, labs[EVERY_STEP]),
         f"last result {EVERY_STEP}": _held(split, labs[EVERY_STEP], target),
-        f"tuned trees, corrected {SPARSE}": split.replay(fit({"kind": "gbrt", **chosen}, SPARSE, "ewma"), labs[SPARSE]),
+        f"tuned trees, corrected {SPARSE}": split.replay(sparse, labs[SPARSE]),
         f"last result {SPARSE}": _held(split, labs[SPARSE], target),
     }
 

@@ -5,6 +5,7 @@ import click
 from softsensor import api
 from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_table, figure, lab_option
 from softsensor.correction.scoring import Score
+from softsensor.sources import read
 from softsensor.training.compare import KINDS, Ranking, rank
 from softsensor.training.report.verdict import judge
 
@@ -20,7 +21,7 @@ def compare(
 ) -> None:
     """Rank the model kinds on recorded DATA by held-out error after correction. Nothing is stored."""
     settings = api.settings_from(config)
-    recordings = api.read(settings, data, lab)
+    recordings = read(settings, data, lab)
     for name, own in (settings.only(sensor) if sensor else settings).sensors.items():
         with api.naming(name):
             _echo_ranking(name, rank(name, own, recordings, kinds or KINDS))

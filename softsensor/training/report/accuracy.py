@@ -33,10 +33,10 @@ def scorecard(outcomes: Outcomes, scores: Mapping[str, Score]) -> Table:
         [CONTENDERS[name], number(own.rmse), number(own.mae), number(round(own.r2, 4))] for name, own in scores.items()
     ]
     caption = (
-        "RMSE is the typical error, and weighs large misses more than the mean error does. R² is 1 for perfect "
+        "RMSE is the typical error, and weighs large misses more than the average miss does. R² is 1 for perfect "
         "estimates, and 0 for ones that are no better than the average of the results."
     )
-    return Table("Scores", caption, ["", _in_unit(outcomes, "RMSE"), _in_unit(outcomes, "Mean error"), "R²"], rows)
+    return Table("Scores", caption, ["", _in_unit(outcomes, "RMSE"), _in_unit(outcomes, "Average miss"), "R²"], rows)
 
 
 def exhibits(outcomes: Outcomes, target: str) -> Iterator[Exhibit]:
@@ -48,6 +48,8 @@ def exhibits(outcomes: Outcomes, target: str) -> Iterator[Exhibit]:
         yield from _errors(outcomes, target)
     if len(outcomes) > 1:
         yield _by_group(outcomes)
+    if len(outcomes) and not outcomes.classes:
+        yield _misses(outcomes)
 
 
 def _in_unit(outcomes: Outcomes, title: str) -> str:
@@ -88,22 +90,20 @@ def _trajectory(outcomes: Outcomes, target: str, run: int, size: tuple[int, int]
     steps = np.diff(time, append=time[-1])
     gaps = np.flatnonzero(steps > max(10 * np.median(steps), np.ptp(time) / 50)) + 1
 
-    def broken(values: Floats) -> Floats:
-        return np.insert(values.astype(float), gaps, np.nan)
+    def broken(values: Floats | pl.Series) -> Floats:
+        return np.insert(np.asarray(values).astype(float), gaps, np.nan)
 
-    x, value = broken((time - origin) / unit), broken(track["value"].to_numpy())
-    marks = [Mark("line", "second", x, broken(track["raw"].to_numpy()), "without correction")] * (not outcomes.classes)
+    x, value, marks = broken((time - origin) / unit), broken(track["value"]), []
+    if "lower" in track and track["lower"].count():
+        marks.append(Mark("area", "first", x, [broken(track["lower"]), broken(track["upper"])], "90% interval"))
+    if not outcomes.classes:
+        marks.append(Mark("line", "second", x, broken(track["raw"]), "without correction"))
     marks.append(Mark("line", "first", x, value, "estimate"))
-    if "status" in track:
-        lower, upper, status = (track[column] for column in ("lower", "upper", "status"))
-        if lower.count():
-            band = np.r_[broken(lower.to_numpy()), broken(upper.to_numpy())[::-1]]
-            outline = np.isfinite(band)
-            marks.insert(0, Mark("area", "first", np.r_[x, x[::-1]][outline], band[outline], "90% interval"))
-        if (doubtful := broken((status == "uncertain").to_numpy()) == 1).any():
-            marks.append(Mark("line", "warning", x, np.where(doubtful, value, np.nan), "estimate marked uncertain"))
+    if "status" in track and (doubtful := broken(track["status"] == "uncertain") == 1).any():
+        marks.append(Mark("line", "warning", x, np.where(doubtful, value, np.nan), "estimate marked uncertain"))
     if len(results):
-        marks.append(Mark("dots", "lab", (results["time"].to_numpy() - origin) / unit, results["result"], "lab result"))
+        style = "lab fine" if len(results) > size[0] / 4 else "lab"  # or the dots would bury the line
+        marks.append(Mark("dots", style, (results["time"].to_numpy() - origin) / unit, results["result"], "lab result"))
     classes = dict(enumerate(outcomes.classes))
     up = Axis(_in_unit(outcomes, target), (lambda tick: classes.get(round(tick), "")) if classes else None)
     return Plot(across, up, marks, title, size)
@@ -122,24 +122,27 @@ def _errors(outcomes: Outcomes, target: str) -> Iterator[Exhibit]:
     yield Figure(
         "Residuals",
         "Look for an even band about zero. A curve calls for a nonlinear model, and a funnel for a model of the "
-        "logarithm (log: true). A lone dot far out may be a mistyped result.",
+        "logarithm (`log: true`). A lone dot far out may be a mistyped result.",
         [Plot(estimate, residual, [Mark("dots", "first", estimates, errors), level(0, estimates)])],
     )
     counts, edges = np.histogram(errors, min(5 + int(len(errors) ** 0.5), 50), _bounds(errors))
-    marks = [Mark("area", "first solid", np.repeat(edges, 2), np.r_[0, np.repeat(counts, 2), 0])]
+    marks = [Mark("area", "first solid", np.repeat(edges, 2)[1:-1], [np.repeat(counts, 2), np.zeros(2 * len(counts))])]
     yield Figure(
         "Distribution of the residuals",
         f"It should be one hump about zero. The mean is {amount(outcomes, errors.mean())}, and nine in ten lie within "
         f"±{amount(outcomes, float(np.quantile(np.abs(errors), 0.9)))}.",
         [Plot(residual, Axis("lab results", whole=True), [*marks, Mark("line", "guide", [0, 0], [0, counts.max()])])],
     )
-    worst = outcomes.results[np.argsort(-np.abs(errors), kind="stable")[:MOST_MISSES]]
+
+
+def _misses(outcomes: Outcomes) -> Table:
+    worst = outcomes.results[np.argsort(-outcomes.losses(outcomes["value"]), kind="stable")[:MOST_MISSES]]
     rows = [
         [sample(asset, batch, time), number(result), number(value)]
         for asset, batch, time, result, value in worst.select("asset", "batch", "time", "result", "value").rows()
     ]
     caption = "Check these against the lab's records: one wrong result can decide a score."
-    yield Table("Largest misses", caption, ["Drawn (UTC)", "Lab result", "Estimate"], rows)
+    return Table("Largest misses", caption, ["Drawn (UTC)", "Lab result", "Estimate"], rows)
 
 
 def _bounds(errors: Floats) -> tuple[float, float]:
@@ -163,7 +166,7 @@ def _confusion(outcomes: Outcomes) -> Table:
 def _by_group(outcomes: Outcomes) -> Bars:
     groups = outcomes.groups
     firsts = outcomes.results[np.unique(groups, return_index=True)[1]].select("asset", "batch", "time").rows()
-    names = [place(asset, batch) if outcomes.by_run else sample(asset, batch, time) for asset, batch, time in firsts]
+    names = [place(asset, batch) if outcomes.by_run else sample(asset, "", time) for asset, batch, time in firsts]
     own, hold = (
         np.array([outcomes.error(mean) for mean in np.bincount(groups, losses) / np.bincount(groups)])
         for losses in (outcomes.losses(outcomes["value"]), outcomes.losses(outcomes["last_lab"]))
@@ -173,6 +176,6 @@ def _by_group(outcomes: Outcomes) -> Bars:
         f"{'The share of wrong answers' if outcomes.classes else _in_unit(outcomes, 'RMSE')}; shorter is better. The "
         f"sensor is ahead in {(own < hold).sum():,} of {counted(len(names), kind)}."
     )
-    title = f"Error in each {kind}{' of time' * (kind == 'block')}"
+    title = f"Error in each {kind}{' of time, by its start' * (kind == 'block')}"
     series = {"the sensor": own, "holding the last lab result": hold}
     return Bars(title, caption, names, series, spell="{:.0%}".format if outcomes.classes else number)

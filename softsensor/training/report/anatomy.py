@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from softsensor.arrays import Floats
+from softsensor.settings.formulas import quote
 from softsensor.training.report.exhibits import MOST_BARS, Axis, Bars, Code, Exhibit, Figure, Mark, Plot, level
 
 if TYPE_CHECKING:
@@ -20,8 +21,7 @@ percent = "{:.1%}".format
 def exhibits(training: "Training") -> Iterator[Exhibit]:
     findings = training.fit.findings
     if "equation" in findings:
-        caption = "In plant units. It gives the model's value before the correction from the lab."
-        yield Code("The equation", caption, f"{training.trained.name} = {findings['equation']}")
+        yield _equation(training)
     if members := findings.get("members"):
         caption = "The share of the estimate that comes from each of the models that were blended."
         yield Bars("Members of the blend", caption, list(members), {"": np.array([*members.values()])}, spell=percent)
@@ -33,6 +33,15 @@ def exhibits(training: "Training") -> Iterator[Exhibit]:
         yield from _blocks(training)
 
 
+def _equation(training: "Training") -> Code:
+    sensor = training.paired.sensor
+    caption = "In plant units. It gives the model's value before the correction from the lab."
+    if any(settings.spectrum for settings in sensor.inputs.values()):
+        caption += " A spectrum's channels stand for their values after any SNV, smoothing or derivative."
+    formulas = {training.trained.name: training.fit.findings["equation"], **sensor.derived}
+    return Code("The equation", caption, "\n".join(f"{quote(name)} = {text}" for name, text in formulas.items()))
+
+
 def _inputs(training: "Training") -> Iterator[Exhibit]:
     findings, sensor = training.fit.findings, training.paired.sensor
     spectral = set(training.paired.channels) - set(sensor.inputs)
@@ -40,7 +49,7 @@ def _inputs(training: "Training") -> Iterator[Exhibit]:
     def chart(title: str, caption: str, series: Mapping[str, Floats], guides: Sequence[float] = ()) -> Exhibit:
         names = findings.get("terms") or findings["inputs"]
         if len(names) <= MOST_BARS or not spectral.issuperset(names):
-            return Bars(title, caption, names, series, guides, "{:.3f}".format)
+            return Bars(title, caption, names, series, guides, lambda value: f"{value:z.3f}".replace("-", "−"))
         x, named = np.arange(len(names)), dict(enumerate(names))
         marks = [Mark("line", style, x, y, label) for style, (label, y) in zip(STYLES, series.items(), strict=False)]
         across = Axis("channel", lambda tick: named.get(round(tick), ""), room=20 + 7 * len(names[0]))
@@ -61,7 +70,9 @@ def _inputs(training: "Training") -> Iterator[Exhibit]:
         caption = "Variable importance in projection. Above 1 an input matters; below 0.8, try the model without it."
         yield chart("VIP", caption, {"": findings["vip"]}, (0.8, 1))
     if "loadings" in findings and (loadings := findings["loadings"].T[:2]).size:
-        caption = "How much of each input the first components hold. Inputs with like loadings carry the same news."
+        caption = (
+            "How much of each input the first components hold. Inputs with like loadings tell the model the same thing."
+        )
         yield chart("Loadings", caption, {f"component {k}": own for k, own in enumerate(loadings, 1)})
     if "importances" in findings:
         caption = (
@@ -71,7 +82,7 @@ def _inputs(training: "Training") -> Iterator[Exhibit]:
     if "variance_inflation" in findings and spectral.isdisjoint(findings["inputs"]):
         caption = (
             "1 means that an input says something of its own. Past the line at 10 the others nearly repeat it: that "
-            "does not harm the estimates, but its own effect cannot be told from theirs."
+            "does not harm the estimates, but its own effect cannot be told from theirs. Bars stop at 100."
         )
         inflation = {"": findings["variance_inflation"]}
         yield Bars("Variance inflation", caption, findings["inputs"], inflation, [10], longest=100)

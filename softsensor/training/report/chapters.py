@@ -9,8 +9,11 @@ import polars as pl
 
 from softsensor.backtest import Backtest
 from softsensor.events import STATUSES
+from softsensor.settings.models import Typed
 from softsensor.settings.sensor import Sensor
 from softsensor.signals.health import FAULTS, MISSING
+from softsensor.times import format_duration
+from softsensor.training.rehearsal import Rehearsal
 from softsensor.training.report import accuracy, anatomy
 from softsensor.training.report.exhibits import Exhibit, Section, Table
 from softsensor.training.report.outcomes import Outcomes, held_out, of_replay, of_training
@@ -36,12 +39,6 @@ KINDS = {
     "gbrt": "Boosted trees: a sum of many small rules. They cannot follow the plant beyond the range of training.",
     "linear": "The equation that the configuration gives. Nothing in it was fitted.",
 }
-BIASES = {
-    "auto": "The correction from lab results was chosen by replaying the history.",
-    "ewma": "Each lab result moves the correction by a fixed share of what the estimate missed (ewma).",
-    "kalman": "A Kalman filter weighs each lab result against the lab's noise and the model's drift.",
-    "none": "Lab results do not correct the estimate.",
-}
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ def of_a_training(training: "Training") -> Chapter:
     summary = f"Model {trained.version}, from {', '.join(parts)}; {' to '.join(map(moment, record['span']))} UTC."
     chosen = [KINDS[sensor.model.kind], *training.fit.notes]
     if not outcomes.classes and len(outcomes):
-        chosen += [BIASES[sensor.bias.kind], *training.correction.notes]
+        chosen += [_correction(trained.filter(sensor.bias).gain), *training.correction.notes]
     omitted = list(_omitted(training, results))
     sections = [
         Section("What was chosen", chosen),
@@ -75,22 +72,37 @@ def of_a_training(training: "Training") -> Chapter:
     return Chapter(trained.name, summary, outcomes, judge(outcomes), scorecard, sections)
 
 
+def _correction(gain: float) -> str:
+    if np.isnan(gain):
+        return "Lab results correct the estimate through a Kalman filter, which weighs the lab's noise against drift."
+    if gain:
+        return f"Each lab result corrects the estimate by {gain:.0%} of what it missed (ewma)."
+    return "Lab results do not correct the estimate."
+
+
 def _validation(training: "Training") -> list[str]:
     paired = training.paired
     if not len(paired.y):
-        return ["Nobody knows yet. Give train some lab results, or replay data that has them."]
+        return ["Nobody knows yet. Train with lab results, or replay data that has them."]
+    rehearsal = Rehearsal.of(paired)
+    every, delay = format_duration(round(rehearsal.every)), format_duration(rehearsal.delay)
     timing = (
-        "Lab results were fed back as late and as seldom as they will come live, and none corrected its own estimate."
+        f"Lab results were taken to come every {every} and {delay} late; if the live lab is slower, set `lab.every` "
+        "and `lab.delay`. No result was known to its own estimate."
     )
     if paired.sensor.model.kind == "linear":
         return ["The equation is scored as given. If it was fitted to these results, the scores flatter.", timing]
     whole = (
-        "blocks of time" if np.ptp(paired.run[paired.drawn]) == 0 else "batches" if paired.sensor.batch else "assets"
+        "blocks of time"
+        if np.ptp(paired.run[paired.drawn]) == 0
+        else "batches"
+        if paired.sensor.batch
+        else "assets or blocks of time"
     )
     return [
         f"The lab results were cut into {len(np.unique(training.samples.fold))} parts, by whole {whole}. Each part was "
         "held out in turn, and estimated by a model fitted to the others. The stored model is fitted to all of them.",
-        timing if paired.sensor.model.kind != "pls_da" else "Lab results do not correct a class.",
+        timing,
     ]
 
 
@@ -98,8 +110,12 @@ def _omitted(training: "Training", results: pl.DataFrame) -> Iterator[Exhibit]:
     paired, reasons = training.paired, dict[str, list[str]]()
     for name, reason in training.fit.findings.get("left_out", {}).items():
         reasons.setdefault(reason, []).append(name)
+    if isinstance(model := paired.sensor.model, Typed) and (
+        unnamed := set(training.samples.names) - {*model.coefficients}
+    ):
+        reasons["the equation does not name it"] = sorted(unnamed)
     if unused := [name for name, settings in paired.sensor.inputs.items() if not settings.use]:
-        reasons["it has use: false, and serves only formulas"] = unused
+        reasons["it is set not to be used, and serves only formulas"] = unused
     if reasons:
         rows = [[listed(names, MOST_NAMES), reason] for reason, names in reasons.items()]
         yield Table("Inputs left out", "The model does not use these.", ["Input", "Because"], rows)
@@ -116,7 +132,7 @@ def _omitted(training: "Training", results: pl.DataFrame) -> Iterator[Exhibit]:
 
     faults = paired.checked.faults
     failures = (faults >= MISSING).sum(axis=0)
-    if failing := np.count_nonzero(failures):
+    if failing := int(np.count_nonzero(failures)):
         rows = []
         for k in np.argsort(-failures, kind="stable")[: min(failing, MOST_ROWS)]:
             counts = enumerate(np.bincount(faults[:, k])[MISSING:], MISSING)
@@ -128,6 +144,8 @@ def _omitted(training: "Training", results: pl.DataFrame) -> Iterator[Exhibit]:
 
 def _why(training: "Training", result: int) -> str:
     paired, samples = training.paired, training.samples
+    if result in training.fit.findings.get("mistyped", ()):
+        return "it is so far from its neighbours and its inputs that it looks mistyped"
     faults = paired.checked.faults[paired.drawn[result]]
     if failed := [f"{paired.channels[k]} was {FAULTS[faults[k]]}" for k in np.flatnonzero(faults >= MISSING)]:
         return listed(failed, 4)
@@ -173,7 +191,8 @@ def _scoring(outcomes: Outcomes, backtest: Backtest) -> Iterator[str]:
         yield f"Not scored, as there was no estimate for the time of drawing: {counted(unscored, 'lab result')}."
     inside = outcomes.results.select(pl.col("result").is_between("lower", "upper")).to_series().drop_nulls()
     if len(inside):
-        yield f"The 90% interval held {inside.sum():,} of {counted(len(inside), 'result')}, or {inside.sum() / len(inside):.0%}."
+        held = int(inside.sum())
+        yield f"The 90% interval held {held:,} of {counted(len(inside), 'result')}, or {held / len(inside):.0%}."
 
 
 def _statuses(estimates: pl.DataFrame) -> Iterator[Table]:

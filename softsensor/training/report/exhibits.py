@@ -16,7 +16,7 @@ TICK_STEPS = (1, 2, 5, 10)
 
 @dataclass(frozen=True)
 class Mark:
-    """`style` is a class of the page's style sheet. NaN breaks a line, and an area's outline closes by itself."""
+    """`style` is a class of the page's style sheet. An area's `y` is its two edges. NaN leaves a gap."""
 
     shape: Literal["line", "dots", "area"]
     style: str
@@ -66,7 +66,7 @@ class Plot:
         self, x: Axis, y: Axis, marks: Sequence[Mark], title: str = "", size: tuple[int, int] = (520, 290)
     ) -> None:
         self.title, (self.width, self.height) = title, size
-        across, up = (np.concatenate([np.asarray(getattr(mark, side), float) for mark in marks]) for side in "xy")
+        across, up = (np.concatenate([np.ravel(getattr(mark, side)) for mark in marks]) for side in "xy")
         self.y = Scale(y, up, self.height - 42, 8, 28)
         left = 30 + 7 * min(max((len(text) for _, text in self.y.ticks), default=0), 14)
         self.x = Scale(x, across, left, self.width - 24, x.room)
@@ -74,25 +74,26 @@ class Plot:
 
     def _path(self, mark: Mark) -> str:
         """Its length is bounded by the plot's size, whatever the number of points, and no extreme is lost."""
-        x, y = self.x(mark.x), self.y(mark.y)
-        shown = np.isfinite(x + y)
-        x, y, stroke = x[shown], y[shown], np.cumsum(~shown)[shown]
+        x, edges = self.x(mark.x), np.atleast_2d(self.y(mark.y))
+        shown = np.isfinite(x + edges).all(axis=0)
+        x, edges, stroke = x[shown], edges[:, shown], np.cumsum(~shown)[shown]
         if mark.shape == "dots":
-            kept = np.unique(x // 3 * self.height + y // 3, return_index=True)[1]
-            return "".join(map("M{:.0f} {:.0f}h0".format, x[kept].tolist(), y[kept].tolist()))
-        kept = _extremes(x // 2, y) if len(x) > self.width else np.arange(len(x))
-        points = map("{:.1f} {:.1f}".format, x[kept].tolist(), y[kept].tolist())
-        starts = np.diff(stroke[kept], prepend=-1) > 0
-        return "".join(f"M{point}h0" if start else f"L{point}" for start, point in zip(starts, points, strict=True))
+            kept = np.unique(x // 3 * self.height + edges[0] // 3, return_index=True)[1]
+            return "".join(map("M{:.0f} {:.0f}h0".format, x[kept].tolist(), edges[0, kept].tolist()))
+        kept = np.unique([_extremes(x // 2, y) for y in edges]) if len(x) > self.width else np.arange(len(x))
+
+        def outline(rows: Ints) -> str:
+            """Out along the first edge and, for an area, back along the second."""
+            points = [(x[row], y[row]) for y, way in zip(edges, (1, -1), strict=False) for row in rows[::way]]
+            return f"M{'L'.join(f'{across:.1f} {up:.1f}' for across, up in points)}h0"
+
+        return "".join(outline(rows) for rows in np.split(kept, np.flatnonzero(np.diff(stroke[kept])) + 1) if len(rows))
 
 
 def _extremes(columns: Floats, y: Floats) -> Ints:
-    """The lowest and the highest point of each stretch that stays in one column."""
-    if len(y) == 0:
-        return np.empty(0, np.int64)
-    stretch = np.cumsum(np.diff(columns, prepend=np.inf) != 0)
-    order, firsts = np.lexsort((y, stretch)), np.flatnonzero(np.diff(stretch, prepend=0))
-    return np.union1d(order[firsts], order[firsts - 1])
+    """The lowest and the highest point in each of the columns, which ascend."""
+    order, firsts = np.lexsort((y, columns)), np.flatnonzero(np.diff(columns, prepend=-1))
+    return order[np.r_[firsts, firsts - 1]]
 
 
 @dataclass(frozen=True)

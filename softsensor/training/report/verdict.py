@@ -1,6 +1,7 @@
 """Is the sensor better than holding the last lab result, and can the data tell?"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,11 +10,12 @@ from scipy.special import stdtrit
 
 from softsensor.arrays import Floats
 from softsensor.training.report.outcomes import Outcomes
-from softsensor.training.report.words import counted, number
+from softsensor.training.report.words import counted, moment, number
 
 FEWEST_RESULTS = 10
 FEW_RESULTS = 30
 SMALL_GAIN = 0.9  # as a ratio of errors
+DOMINANT = 0.7  # one result's share of the squared error
 HOLDING = "holding the last lab result"
 
 
@@ -67,8 +69,10 @@ def judge(outcomes: Outcomes) -> Verdict:
         return Verdict("doubtful", "Too few lab results to tell", [*reasons, f"A verdict needs {FEWEST_RESULTS}."])
     if hold.own and hold.rival and not outcomes.classes:
         reasons.append(
-            f"That is {change(hold.ratio)}; allowing for chance, between {change(hold.low)} and {change(hold.high)}."
+            f"That is {change(hold.ratio)}; allowing for chance, "
+            f"anything from {change(hold.high)} to {change(hold.low)}."
         )
+    reasons += _dominated(outcomes)
     if len(outcomes) < FEW_RESULTS:
         reasons.append("These are few results, so train again when there are more.")
     if outcomes.sensor.batch and (runs := outcomes.results["run"].n_unique()) < 3:
@@ -81,6 +85,17 @@ def judge(outcomes: Outcomes) -> Verdict:
     if hold.high >= 1:
         return Verdict("doubtful", f"Not clearly better than {HOLDING}", reasons)
     return _qualified(outcomes, hold, reasons)
+
+
+def _dominated(outcomes: Outcomes) -> Iterator[str]:
+    losses = outcomes.losses(outcomes["value"])
+    worst = int(losses.argmax())
+    if not outcomes.classes and losses[worst] > DOMINANT * losses.sum():
+        yield (
+            f"One result, {amount(outcomes, outcomes['result'][worst])} at {moment(int(outcomes['time'][worst]))} UTC, "
+            "makes most of the sensor's error; check it. Without it that error is "
+            f"{amount(outcomes, outcomes.error(np.delete(losses, worst)))}."
+        )
 
 
 def _qualified(outcomes: Outcomes, hold: Margin, reasons: list[str]) -> Verdict:
