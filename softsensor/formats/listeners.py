@@ -152,6 +152,8 @@ class ReadingsListener(Listener):
                     values[column], silent = FAULT if self._failed(value) else read_number(value, key), False
                 except Refused as refusal:
                     problem = problem or refusal
+                    if column not in self._fleeting:  # it has changed, so the held value must go
+                        values[column], silent = FAULT, False
         for key, columns, read in self._arrays:
             if (value := record.get(key)) not in (None, "", b""):
                 try:

@@ -2,6 +2,8 @@ import asyncio
 import copy
 import json
 import random
+import re
+from pathlib import Path
 
 import aiomqtt
 import pytest
@@ -10,7 +12,9 @@ from softsensor.errors import ConfigError
 from softsensor.events import FAULT
 from softsensor.formats.decoding import Decoder
 from softsensor.formats.refusals import Cause
-from softsensor.settings.payloads import Payload
+from softsensor.formats.routes import check_topics
+from softsensor.settings.loading import load_settings
+from softsensor.settings.payloads import PRESETS, Payload
 from tests.formats.messages import ISO, NOW, T, causes, channels_of, configure, decoder, encoded, hear, rows
 from tests.formats.test_sparkplug import RECORDED, TOPICS
 
@@ -149,6 +153,11 @@ def test_records_are_chosen_by_id_and_a_bad_one_costs_only_itself():
         assert causes(decoded) == ["bad_time"]
 
 
+def test_a_signal_that_changes_to_something_unreadable_is_not_held():
+    decoded = hear(decoder(payload={"preset": "kepware", "on_change": True}), {"values": [tag("ph", "Err", 1)]})
+    assert (rows(decoded), causes(decoded)) == ([(1, "r1", FAULT, None, None)], ["bad_value"])
+
+
 MESSAGE = {"Timestamp": ISO, "Payload": {"ph": 6.9}}
 
 
@@ -234,3 +243,11 @@ def test_garbled_messages_never_raise_and_blocks_do_not_matter(shape):
     assert together.refused == [refusal for one in apart for refusal in one.refused]
     assert all(refusal.cause in list(Cause) and refusal.detail.isprintable() for refusal in together.refused)
     assert all(value is None or value > -FAULT for row in rows(together) for value in row[2:-1])
+
+
+def test_the_examples_in_the_manual_are_valid(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/gateways.md").read_text(encoding="utf-8")
+    assert all(f"`{preset}`" in manual for preset in PRESETS.keys() - {"plain"})
+    for example in re.findall("```yaml\n(.*?)```", manual, re.DOTALL):
+        (tmp_path / "example.yaml").write_text(example)
+        check_topics(load_settings(tmp_path / "example.yaml"))
