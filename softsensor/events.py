@@ -8,6 +8,7 @@ import numpy as np
 
 from softsensor.arrays import Bools, Floats, Ints, Texts
 from softsensor.packing import storable
+from softsensor.times import NEVER
 
 GOOD, UNCERTAIN, BAD = range(3)
 STATUSES = ("good", "uncertain", "bad")
@@ -61,6 +62,7 @@ class Tick:
     """The daemon's clock. It closes steps only for sources that carry no time or send on change."""
 
     time: int
+    listening_since: int = NEVER  # when the present connection to the broker began
 
 
 Event = Readings | LabResult | Tick

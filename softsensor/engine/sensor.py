@@ -15,7 +15,7 @@ from softsensor.engine.history import History, MemoryHistory, by_asset
 from softsensor.engine.lab import Fresh, LabDesk
 from softsensor.engine.recipes import recipe_of
 from softsensor.engine.remaining import Remaining
-from softsensor.engine.status import Judge
+from softsensor.engine.status import UNHEARD, Judge
 from softsensor.engine.trained import Trained
 from softsensor.events import Estimates, Event, LabResult, Readings, Tick
 from softsensor.models.contract import Classifier
@@ -23,6 +23,7 @@ from softsensor.settings.sensor import Sensor
 from softsensor.signals.alignment import Steps
 from softsensor.signals.conditioning import Conditioned, Conditioner
 from softsensor.signals.stepping import ENDED
+from softsensor.times import NEVER
 
 MOST_ASSETS = 100_000
 _NUMBERS = ("value", "lower", "upper", "raw", "bias", "score", "remaining", "remaining_lower", "spread", "last_lab")
@@ -98,7 +99,7 @@ class SensorEngine:
                 self.changed.rows[slots] = True
                 return self._estimate(self.aligner.feed(slots, event))
             case Tick():
-                return self._estimate(self.aligner.tick(event.time))
+                return self._estimate(self.aligner.tick(event.time), event.listening_since)
             case LabResult():
                 if (slot := self.slot(event.asset)) < 0:
                     self.refused["too_many_assets"] += 1
@@ -163,13 +164,15 @@ class SensorEngine:
         except KeyError:
             return np.fromiter(map(self.slot, names), np.int64, len(names))
 
-    def _estimate(self, steps: Steps) -> Estimates:
+    def _estimate(self, steps: Steps, listening_since: int = NEVER) -> Estimates:
         estimates = self._nothing
         self.changed.rows[steps.slot] = True
         if len(steps.time) and len((rows := self.conditioner(steps)).features):
             estimates, model = self._blank(rows), self.trained.model
             block = Block(estimates, rows.steps.slot, model.evaluate(rows.features), rows.checked, rows.flags)
             block.outputs[self._judge.worthless(rows.checked) | np.isnan(rows.features).any(axis=1)] = np.nan
+            if listening_since != NEVER:
+                block.flags[self.aligner.clocks.rows["arrived"][block.slots] < listening_since] |= UNHEARD
             self._correct(block)
             if isinstance(model, Classifier):
                 estimates.label[:] = np.array(model.classes, object)[np.nan_to_num(block.outputs[:, 0]).astype(int)]

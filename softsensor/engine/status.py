@@ -12,10 +12,11 @@ from softsensor.signals import health
 from softsensor.signals.continuity import GAP, UNSEEN_START, WARMING_UP
 from softsensor.wording import listed
 
-NEGATIVE, CLOSE_CALL, UNDEFINED, WORTHLESS = 128, 256, 512, 1024
+NEGATIVE, CLOSE_CALL, UNDEFINED, WORTHLESS, UNHEARD = 128, 256, 512, 1024, 2048
 REASONS = {
     UNDEFINED: "a formula or the model has no value for these inputs",
     WORTHLESS: "the other inputs cannot stand in",
+    UNHEARD: "nothing has come since we were disconnected, so a change may have been missed",
     UNSEEN_START: "the start of the batch was not seen",
     GAP: "totals span a gap in the readings",
     WARMING_UP: "warming up: lags and windows are not full yet",

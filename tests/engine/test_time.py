@@ -76,6 +76,14 @@ def test_silence_means_unchanged_for_inputs_sent_on_change():
     assert len(out) == 2000 and set(out.status) == {GOOD} and len(set(out.value)) == 1
 
 
+def test_a_value_sent_on_change_is_not_good_after_we_were_away():
+    own = engine(inputs={name: {"on_change": True} for name in "abcd"})
+    own.feed(readings([START], inputs(1)))
+    assert set(own.feed(Tick(START + 60_500, listening_since=START + 50_000)).status) == {UNCERTAIN}
+    own.feed(readings([START + 61_000], inputs(1)))
+    assert set(own.feed(Tick(START + 70_500, listening_since=START + 50_000)).status) == {GOOD}
+
+
 def test_without_a_period_each_message_gives_an_estimate():
     times = START + np.cumsum([0, 7, 1500, 900, 1])
     assert engine(period=None).feed(readings(times, inputs(5), arrived=NOW)).time.tolist() == times.tolist()
