@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
-import aiomqtt
 import polars as pl
 from amqtt.broker import Broker
 
@@ -57,11 +56,11 @@ def demonstrate(seconds: float) -> None:
 
 async def _stream(settings: Settings, recordings: dict[str, Recording], recorder: Recorder, seconds: float) -> None:
     logging.getLogger("softsensor").setLevel(logging.ERROR)  # the recorder tells of the faults
-    async with _broker() as mqtt:
+    async with _broker() as (broker, mqtt):
         settings = settings.model_copy(update={"mqtt": mqtt, "http": Http(listen="127.0.0.1:0")})
         daemon = Daemon(settings, on_estimates=recorder.take)
         running = asyncio.create_task(daemon.run())
-        playing = asyncio.create_task(_play(daemon, recordings, recorder, seconds))
+        playing = asyncio.create_task(_play(broker, daemon, recordings, recorder, seconds))
         running.add_done_callback(lambda _: playing.cancel())
         try:
             await playing
@@ -73,7 +72,9 @@ async def _stream(settings: Settings, recordings: dict[str, Recording], recorder
             await running
 
 
-async def _play(daemon: Daemon, recordings: dict[str, Recording], recorder: Recorder, seconds: float) -> None:
+async def _play(
+    broker: Broker, daemon: Daemon, recordings: dict[str, Recording], recorder: Recorder, seconds: float
+) -> None:
     await daemon.ready.wait()
     async with asyncio.timeout(PATIENCE + seconds):
         while not daemon.health().online:  # noqa: ASYNC110
@@ -81,16 +82,15 @@ async def _play(daemon: Daemon, recordings: dict[str, Recording], recorder: Reco
         print(f"Streaming an unseen batch through a broker at {daemon.settings.mqtt.url} to the daemon.")
         recorder.begin(daemon.url)
         moments, began = list(encode(daemon.settings, recordings)), monotonic()
-        async with aiomqtt.Client(**daemon.settings.mqtt.client_options(), timeout=PATIENCE) as plant:
-            for number, (_, messages) in enumerate(moments):
-                await asyncio.sleep(began + seconds * number / len(moments) - monotonic())
-                for topic, payload in messages:
-                    await plant.publish(topic, payload, qos=1)
-            await recorder.complete.wait()
+        for number, (_, messages) in enumerate(moments):
+            await asyncio.sleep(began + seconds * number / len(moments) - monotonic())
+            for topic, payload in messages:
+                await broker.internal_message_broadcast(topic, payload, qos=1)
+        await recorder.complete.wait()
 
 
 @asynccontextmanager
-async def _broker() -> AsyncIterator[Mqtt]:
+async def _broker() -> AsyncIterator[tuple[Broker, Mqtt]]:
     """The socket is ours, so that the system picks a free port."""
     logging.getLogger("amqtt").setLevel(logging.CRITICAL)
     anyone = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
@@ -98,7 +98,7 @@ async def _broker() -> AsyncIterator[Mqtt]:
     await broker.start()
     server = await asyncio.start_server(partial(broker.stream_connected, listener_name="default"), "127.0.0.1", 0)
     try:
-        yield Mqtt(url=f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}", version="3.1.1")
+        yield broker, Mqtt(url=f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}", version="3.1.1")
     finally:
         server.close()
         await broker.shutdown()
