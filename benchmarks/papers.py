@@ -39,7 +39,7 @@ Settings = Mapping[str, Any]
 TARGETS = ("penicillin", "substrate", "biomass")
 FERMENTER = {"inputs": ["batch_age", "temperature", "ph", "do", "co2"], "period": "30m", "batch": "batch"}
 EVERY_STEP, SPARSE = "at every step", "every 12 h, 4 h late"
-LABS = {EVERY_STEP: {"hold_back": False}, SPARSE: {"every": "12h", "delay": "4h"}}
+LABS: dict[str, Settings] = {EVERY_STEP: {"hold_back": False}, SPARSE: {"every": "12h", "delay": "4h"}}
 FLIES, GENERATIONS = 4, 4  # a quarter of the default search, to keep a run short
 PAPERS_TREES = {"learning_rate": 0.0125, "n_estimators": 600, "min_samples_split": 13, "min_samples_leaf": 6}
 PEERS = {
@@ -196,13 +196,14 @@ def run_simulated_wear(seed: int) -> None:
     unseen = simulate("turning", 6, seed + 1, speed=(235, 250), feed=(0.26, 0.32), depth=(2.1, 2.6))
     click.echo("\n== Tool wear in mm, simulated; tested at speeds, feeds and depths that all lie above training's")
     click.echo("The paper: VIP drops feed and depth.")
-    inputs = {name: {"on_change": True} for name in ("speed", "feed", "depth")} | {"fx": {}, "fy": {}, "fz": {}}
+    conditions, forces = ["speed", "feed", "depth"], ["fx", "fy", "fz"]
+    inputs = {name: {"on_change": name in conditions} for name in conditions + forces}
     _wear(
         Experiment(seen.data, seen.lab, unseen.data, unseen.truth),
         unseen.lab,
         {"inputs": inputs, "period": "1s", "batch": "tool"},
         {"fy_fx": "fy / fx", "fz_fx": "fz / fx"},
-        {"the paper's six": ["speed", "fx", "fy", "fz", "fy_fx", "fz_fx"], "no ratios": list(inputs)},
+        {"the paper's six": ["speed", *forces, "fy_fx", "fz_fx"], "no ratios": list(inputs)},
     )
 
 

@@ -113,6 +113,7 @@ def test_what_is_left_out_is_listed_with_its_reason(tmp_path):
     assert page.row("c", "Inputs left out") == ["it never changes"]
     result, reason = page.row("2023-11-14 23:19 · B1", "Lab results left out")
     assert float(result.replace("−", "-")) == pytest.approx(lab["y"][ROWS // EVERY + 1], 1e-3)
+    assert "This leaves out 1 result, listed below." in page.all("p")
     assert reason == "b was outside the physical range"
 
 
@@ -147,6 +148,36 @@ def test_of_many_batches_the_worst_is_shown(tmp_path):
     page = report(tmp_path, "train", {"y": sensor(model={"kind": "linear", "coefficients": {"a": 2}})}, data, lab)
     assert len(page.all("h5")) == 12 and "B17" in page.all("h5")
     assert "One result, 500 at" in page.text
+
+
+ODD = {
+    "one value": lambda data, lab: (data, lab.with_columns(y=4.0), {}),
+    "six results": lambda data, lab: (data, lab[:6], {}),
+    "one result": lambda data, lab: (data, lab[:1], {"model": {"kind": "linear", "coefficients": {"a": 2}}}),
+    "no period or batch": lambda data, lab: (data, lab, {"period": None, "batch": None}),
+    "a result a batch": lambda data, lab: (data, lab.gather_every(ROWS // EVERY), {}),
+    "replicates": lambda data, lab: (data, pl.concat([lab, lab.with_columns(pl.col("y") + 0.1)]), {}),
+    "assets": lambda data, lab: (
+        data.rename({"batch": "asset"}),
+        lab.join(data.select("time", asset="batch"), "time"),
+        {"batch": None},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ODD)
+def test_odd_histories_get_a_page_that_counts_every_result(tmp_path, case):
+    data, lab, settings = ODD[case](*plant())
+    for command in ("train", "replay"):
+        page = report(tmp_path, command, {"y": sensor(**settings)}, data, lab)
+        assert f"Over {len(lab)} lab result" in page.text or (case, command) == ("one result", "train")
+
+
+def test_a_replay_in_which_the_plant_never_runs(tmp_path):
+    sensors, (data, lab) = {"y": sensor(running="c < 10")}, plant()
+    run(tmp_path, "train", sensors, data, lab)
+    page = report(tmp_path, "replay", sensors, data.with_columns(c=20), lab)
+    assert page.all("h2") == ["Not checked"] and "The data gave no estimate." in page.all("p")
 
 
 def test_a_report_never_overwrites_a_data_file(tmp_path):

@@ -69,7 +69,10 @@ def of_a_training(training: "Training") -> Chapter:
         Section("What was left out or assumed", paired.notes or ["Nothing."] * (not omitted), omitted),
     ]
     scorecard = accuracy.scorecard(outcomes, outcomes.scores) if len(outcomes) else None
-    return Chapter(trained.name, summary, outcomes, judge(outcomes), scorecard, sections)
+    verdict = judge(outcomes)
+    if 0 < len(outcomes) < len(results):
+        verdict.reasons.append(f"This leaves out {counted(len(results) - len(outcomes), 'result')}, listed below.")
+    return Chapter(trained.name, summary, outcomes, verdict, scorecard, sections)
 
 
 def _correction(gain: float) -> str:
