@@ -4,13 +4,10 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
 import click
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
+from softsensor.cli.shared import config_argument, echo_table
 from softsensor.correction.ledger import Entry
 from softsensor.errors import DataError
 from softsensor.events import LabResult
@@ -24,7 +21,6 @@ from softsensor.store.requests import submit
 from softsensor.times import format_time
 from softsensor.wording import suggest
 
-config_argument = click.argument("config", type=click.Path(path_type=Path))
 replaces_option = click.option("--replaces", metavar="VALUE", help="Which of several replicates is meant.")
 NEGATIVE_VALUES = {"ignore_unknown_options": True}
 
@@ -72,7 +68,7 @@ def withdraw(**given: Any) -> None:
 def list_results(config: Path, sensor: str | None, asset: str | None) -> None:
     """Show each result, what was estimated for it, and what became of it."""
     settings = load_settings(config)
-    table = Table("sensor", "asset", "drawn", "result", "estimate", "state", "note", box=None, pad_edge=False)
+    rows = [["sensor", "asset", "drawn", "result", "estimate", "state", "note"]]
     with reading(settings.state_dir) as reader:
         for name, chosen in (settings.only(sensor) if sensor else settings).sensors.items():
             waiting = [
@@ -84,8 +80,8 @@ def list_results(config: Path, sensor: str | None, asset: str | None) -> None:
                 earlier = [f"was {_spell(chosen, value)}" for _, value in entry.earlier if value != entry.value]
                 numbers = (_spell(chosen, entry.value), _spell(chosen, entry.step.published) if entry.step else "")
                 note = "; ".join(filter(None, [entry.note, *earlier]))
-                table.add_row(*map(Text, (name, entry.asset, format_time(entry.drawn), *numbers, entry.state, note)))
-    Console(width=10_000).print(table if table.rows else "There are no lab results.")
+                rows.append([name, entry.asset, format_time(entry.drawn), *numbers, entry.state, note])
+    echo_table(rows if len(rows) > 1 else [["There are no lab results."]], indent="")
 
 
 def _submit(
@@ -95,7 +91,7 @@ def _submit(
     settings = load_settings(config).only(sensor)
     chosen = settings.sensors[sensor]
     try:
-        drawn = read_time(at, ZoneInfo(settings.timezone) if settings.timezone else None, now())
+        drawn = read_time(format_time(settings.time(at)), None, now())  # as plausible as a message's must be
         number, replaced = (None if text is None else _read(chosen, text) for text in (value, replaces))
     except Refused as refusal:
         raise DataError(refusal.detail) from None

@@ -225,8 +225,9 @@ class Link:
 def _explain(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message}); check mqtt.tls.ca and the host's name"
-    if isinstance(error, _Refused) and not str(error):
-        return "it hung up or gave no answer; check the port, the scheme, and whether it wants mqtt.tls.certificate"
+    if isinstance(error, ssl.SSLError | ConnectionResetError) or (isinstance(error, _Refused) and not str(error)):
+        cause = str(error) or "it hung up or gave no answer"
+        return f"{cause}; check the port, the scheme, and whether it wants mqtt.tls.certificate"
     if isinstance(error, _Refused):
         return f"it answered {str(error)!r}; check mqtt.username, mqtt.password and mqtt.version"
     return str(error) or type(error).__name__

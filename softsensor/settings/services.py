@@ -6,11 +6,21 @@ Secrets and certificates are read only when a connection needs them, so `train` 
 import os
 import ssl
 from base64 import b64encode
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator, ByteSize, Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from softsensor.errors import ConfigError
 from softsensor.settings.base import Duration, Section
@@ -52,10 +62,12 @@ class Secret(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _one_source(cls, given: Any, validate: Any) -> Any:
-        secret = validate({"value": str(given)} if isinstance(given, str | int) else given)
-        if sum(source is not None for _, source in secret) != 1:
-            raise ValueError("write the secret itself, or one of {file: PATH}, {env: NAME} and {credential: NAME}")
-        return secret
+        """A slip here may put the secret anywhere, so the error quotes nothing."""
+        with suppress(ValidationError):
+            secret = validate({"value": str(given)} if isinstance(given, str | int) else given)
+            if sum(source is not None for _, source in secret) == 1:
+                return secret
+        raise ValueError("write the secret in quotes, or one of {file: PATH}, {env: NAME} and {credential: NAME}")
 
     def reveal(self) -> str:
         if self.value is not None:

@@ -6,7 +6,7 @@ import math
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.error import HTTPError
 
@@ -18,9 +18,13 @@ import softsensor
 from softsensor.api import engines
 from softsensor.events import STATUSES
 from softsensor.formats.decoding import Decoder
+from softsensor.service.alarms import Alarms
 from softsensor.service.daemon import Daemon
+from softsensor.service.plant import Plant
+from softsensor.service.setup import Setup
 from softsensor.service.waiting import now
 from softsensor.settings.loading import load_settings
+from softsensor.store.live import Store
 from softsensor.store.reader import reading
 from tests.servers import fetch, wait_for
 
@@ -87,6 +91,7 @@ class Rig:
             self.config["mqtt"] = {"url": broker.url}
         if influxdb:
             self.config["influxdb"] = {"url": influxdb.url, "database": "plant"}
+        self._spawned = []
         self.train()
 
     def save(self):
@@ -132,12 +137,26 @@ class Rig:
         finally:
             running.stop()
 
+    @contextmanager
+    def plant(self):
+        """The daemon's core alone, recovered and ready for blocks."""
+        with closing(Store(self.state)) as store:
+            plant = Plant(store, Alarms())
+            plant.recover(Setup.of(self.save()))
+            yield plant
+
     def spawn(self, prefix=(), **options):
         """`softsensor run` as a process of its own."""
         self.save()
         with (self.folder / "log").open("a") as log:
             command = [*prefix, sys.executable, "-m", "softsensor", "run", self.path]
-            return subprocess.Popen(command, **{"stderr": log} | options)
+            self._spawned.append(subprocess.Popen(command, **{"stderr": log} | options))
+        return self._spawned[-1]
+
+    def kill_all(self):
+        for process in self._spawned:
+            process.kill()
+            process.wait()
 
     @property
     def log(self):
@@ -204,18 +223,18 @@ class Running:
 
 
 @contextmanager
-def client(broker, listen=None, name=""):
+def client(broker, listen=None, patience=60):
     """A connected MQTT client. What it hears on the filter `listen` gathers in `heard`."""
-    connected, mqtt = threading.Event(), Client(CallbackAPIVersion.VERSION2, name)
+    connected, mqtt = threading.Event(), Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
     mqtt.heard = []
     mqtt.on_message = lambda _client, _data, message: mqtt.heard.append((message.topic, message.payload))
     mqtt.on_connect = lambda *_: mqtt.subscribe(listen, 1) if listen else connected.set()
     mqtt.on_subscribe = lambda *_: connected.set()
-    mqtt.reconnect_delay_set(0.1, 0.5)
     mqtt.connect("127.0.0.1", broker.port)
     mqtt.loop_start()
     try:
-        assert connected.wait(60)
+        if not connected.wait(patience):
+            raise TimeoutError("the broker did not answer")
         yield mqtt
     finally:
         mqtt.disconnect()

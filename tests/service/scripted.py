@@ -21,7 +21,7 @@ class Scripted:
                     return
                 status, text, headers = answer
                 if status == 204:
-                    script.stored += [line for line in lines if not line.startswith("probe ")]
+                    script.store(lines)
                 self.send_response(status)
                 for name, value in (headers | {"Content-Length": len(text.encode())}).items():
                     self.send_header(name, value)
@@ -33,6 +33,9 @@ class Scripted:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def store(self, lines):
+        self.stored += [line for line in lines if not line.startswith("probe ")]
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

@@ -1,0 +1,91 @@
+"""Estimates go into the store and come back bit for bit, within its retention."""
+
+from contextlib import closing
+from dataclasses import fields
+
+import numpy as np
+import pytest
+
+from softsensor.engine.history import MemoryHistory
+from softsensor.errors import DataError
+from softsensor.events import Estimates
+from softsensor.settings.services import Store as Retention
+from softsensor.store import reader as readers
+from softsensor.store.history import StoredHistory
+from softsensor.store.live import Store
+from softsensor.store.reader import reading
+from softsensor.times import DAY
+from tests.made_up import made_up_estimates
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        yield store
+
+
+def keep(store, history, now=0, **retention):
+    with store.transaction():
+        store.keep(history, [], now)
+        store.prune(Retention(**retention), now)
+    history.stored()
+    store.tidy()
+
+
+def bits(pieces):
+    if not pieces:
+        return []
+    columns = [getattr(Estimates.join(pieces), column.name) for column in fields(Estimates)]
+    return [column.tolist() if column.dtype == object else (column.dtype, column.tobytes()) for column in columns]
+
+
+def test_history_on_disk_equals_history_in_memory(store, monkeypatch):
+    monkeypatch.setattr(readers, "PIECE", 5000)
+    rng, time = np.random.default_rng(1), 0
+    stored, in_memory = StoredHistory(store, "y", ["a", "b"]), MemoryHistory(keep=DAY)
+    for _ in range(150):
+        block = made_up_estimates(rng, rng.integers(1, 30), start=time)
+        time += len(block)
+        stored.add(block)
+        in_memory.add(block)
+        if rng.random() < 0.3:
+            keep(store, stored)
+        if rng.random() < 0.7:
+            asked = rng.choice(["R0", "R1", "absent"]), *sorted(rng.integers(0, time + 5, 2).tolist())
+            assert bits(stored.steps(*asked)) == bits(in_memory.steps(*asked))
+    keep(store, stored)
+    with reading(store.folder) as reader:
+        everything = in_memory.steps("R1", 0, time)
+        assert bits([piece.estimates for piece in reader.estimates("y", "R1")]) == bits(everything)
+        assert bits([reader.latest("y", "R1").estimates]) == bits([everything[-1][-1:]])
+        assert reader.span("y", "R1") == (everything[0].time[0], everything[-1].time[-1])
+
+
+def test_pieces_never_mix_models_with_other_inputs(store):
+    rng = np.random.default_rng(1)
+    for start, channels in [(0, ["a", "b"]), (50, ["a", "b", "c"])]:
+        history = StoredHistory(store, "y", channels)
+        history.add(made_up_estimates(rng, 50, start, len(channels)))
+        keep(store, history)
+    pieces = list(store.estimates("y", "R0"))
+    assert [(len(piece.channels), piece.estimates.inputs.shape[1]) for piece in pieces] == [(2, 2), (3, 3)]
+
+
+def test_the_oldest_estimates_go_by_age_and_by_size_but_never_the_outbox(store):
+    rng, history = np.random.default_rng(1), StoredHistory(store, "y", ["a", "b"])
+    store.spool([lines := rng.bytes(3 * 10**6)])
+    for day in range(300):
+        history.add(made_up_estimates(rng, 100, start=100 * day))
+        keep(store, history, now=day * DAY, size="2MB", keep="1000d")
+        assert store.size() - store.backlog()[1] <= 2 * 10**6
+    first, last = store.span("y", "R0")
+    assert last - first > 3000 and first > 10_000
+    keep(store, history, now=299 * DAY, keep="10d")
+    assert store.span("y", "R0")[0] // 100 == 289
+    assert store.spooled(1)[1] == lines
+
+
+def test_reading_where_no_daemon_has_run_says_so(tmp_path):
+    with pytest.raises(DataError, match="softsensor run"), reading(tmp_path):
+        pass
+    assert not list(tmp_path.iterdir())
