@@ -104,7 +104,7 @@ def test_mistakes_are_named_and_nothing_is_overwritten(tmp_path):
     assert "titre" in load_settings(mine).sensors
 
 
-@pytest.mark.parametrize("named", ["folder", "shell", "lab"])
+@pytest.mark.parametrize("named", ["folder", "shell", "lab", "lab by shell"])
 def test_real_fermentations_however_they_are_named(named):
     yeast = shared("data/yeast")
     sheets = [part for sheet in sorted(yeast.glob("F*/offline.csv")) for part in ("--lab", sheet)]
@@ -112,12 +112,14 @@ def test_real_fermentations_however_they_are_named(named):
         "folder": [yeast],
         "shell": sorted(yeast.glob("F*/*")),
         "lab": [*yeast.glob("F*/CO2.dat"), yeast / "F*/online.CSV", *sheets],
+        "lab by shell": [yeast, "--lab", *sheets[1::2]],
     }
     settings, sensor, recording = init(*arguments[named], target="cX")
     assert {"Concentration [Vol.%]", "pO2", "BASET"} < sensor.inputs.keys()
     assert not {"Age", "Time [min]", "cS", "t", "MFC_B", "AIROV"} & sensor.inputs.keys()
     assert (settings.timezone, sensor.period) == ("Europe/Berlin", 5 * MINUTE)
     assert set(recording.readings.batch) == {"F4", "F5", "F6", "F7", "F8"}
+    assert len(recording.lab) == 112
     first = recording.lab[0]
     assert (first.drawn, first.value, first.batch) == (utc(2020, 11, 24, 9, 16), 1.85, "F4")
     pressure = recording.readings.values[:, recording.channels.index("Pressure [Bar]")]

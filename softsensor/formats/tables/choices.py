@@ -40,6 +40,7 @@ def choose(recording: Recording, held: bool) -> Choices:
     at_draw = np.isin(time, drawn)
     known = np.isfinite(readings.values)
     most = known.sum(axis=0).max()
+    runs_known = np.count_nonzero(np.bincount(run[known.any(axis=1)[order]]))
 
     choices, intervals = Choices(), []
     seen: dict[int, str] = {}
@@ -61,7 +62,7 @@ def choose(recording: Recording, held: bool) -> Choices:
             choices.left_out[name] = "lab values"
         elif _is_clock(steps, gaps):
             choices.left_out[name] = "clocks or row numbers"
-        elif 3 * len(np.unique(run[rows])) < 2 * len(np.unique(run[known[order].any(axis=1)])) and run.max() > 1:
+        elif 3 * np.count_nonzero(np.bincount(run[rows])) < 2 * runs_known:
             choices.left_out[name] = "missing from many batches"
         elif _hardly_moves(values):
             choices.left_out[name] = "almost constant"

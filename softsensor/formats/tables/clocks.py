@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+import numpy as np
 import polars as pl
 
 from softsensor.errors import DataError
@@ -74,8 +75,8 @@ class Clock:
             if not best:
                 return []
             chosen = best[0]
-        days = [spelling_of(re.sub(MIDNIGHT, "", cell)) for cell in sheet.sample(chosen)]
-        whole_days = any(days) and not any("%M" in str(day.formats) for day in days if day)
+        days = (spelling_of(re.sub(MIDNIGHT, "", cell)) for cell in sheet.sample(chosen))
+        whole_days = _holds(sheet, chosen, "date") and not any("%M" in str(day.formats) for day in days if day)
         if not whole_days:
             dates = [name for name in names if _holds(sheet, name, "date")] if _holds(sheet, chosen, "clock") else []
             return [*dates[:1], chosen] if len(dates) == 1 else [chosen]
@@ -116,6 +117,8 @@ class Clock:
             # Nanoseconds lose nothing that counts as floats, once rounded to microseconds.
             moments = (counts * scale).round().cast(pl.Int64, strict=False)
             return none, moments.set(~(moments / 1e6).is_between(*EPOCH_SECONDS).fill_null(True), None)
+        if not counts.count():
+            return none, none
         if self._format == "excel":
             return ((counts - EXCEL_EPOCH) * DAY).round().cast(pl.Int64, strict=False) * 1000, none
         if self.files.elapsed:
@@ -181,8 +184,10 @@ class Clock:
         if self.files.date_order in fitting and len(fitting) > 1:
             return self.files.date_order
         # A two-digit year comes last, unless that spreads the rows over more time.
-        spans = {order: (moments - moments.min()).max() for order, moments in fitting.items()}
-        if "ymd" in spans and any(spans[order] <= spans["ymd"] for order in spans.keys() - {"ymd"}):  # type: ignore[operator]
+        spans = {
+            order: np.ptp(moments.drop_nulls().to_numpy()) if either.any() else 0 for order, moments in fitting.items()
+        }
+        if "ymd" in spans and any(spans[order] <= spans["ymd"] for order in spans.keys() - {"ymd"}):
             del fitting["ymd"]
         order, moments = next(iter(fitting.items()))
         usual = readings[0][0].usual
@@ -262,11 +267,10 @@ def _holds(sheet: Sheet, column: str, kind: str) -> bool:
     """Whether most of a column's cells with digits are a `date`, `clock`, `number` or `epoch`."""
     if sheet.columns[column].dtype in (pl.Datetime, pl.Date):
         return kind == "date"
-    cells = [cell for cell in sheet.sample(column) if re.search(r"\d", cell)]
+    cells = [cell for cell in sheet.sample(column, 15) if re.search(r"\d", cell)]
     if kind == "epoch":
         return bool(_epoch_scale(pl.Series(cells, dtype=pl.String).cast(pl.Float64, strict=False)))
     tests: dict[str, Callable[[str], object]] = {"date": _is_date, "clock": _is_clock, "number": NUMBER.fullmatch}
-    cells = cells[:: len(cells) // 9 + 1]
     named = kind != "date" or bool(TIME_WORDS.search(bare(column)))
     return 2 * sum(bool(tests[kind](cell)) and (named or not cell.isdigit()) for cell in cells) > len(cells)
 

@@ -29,12 +29,16 @@ class Part:
     columns: dict[int, str]
 
 
+def batch_column(batch: Batch | None) -> str:
+    return (batch.column or batch.field) if batch else ""
+
+
 def merge(parts: Sequence[Part], channels: Sequence[str], batch: Batch | None, files: Files) -> Readings:
     """One row for each time, asset and batch. Where a channel has two readings there, the first stands."""
     tables = [part.table for part in parts]
     for table in tables:
         _check_one_series(table, batch, files)
-    batches = pl.concat([table.labels(batch.field if batch else None, "batch").alias("") for table in tables])
+    batches = pl.concat([table.labels(batch_column(batch), "batch").alias("") for table in tables])
     assets = _assets(tables, batches, files)
     if not batch:
         batches = batches.clear(len(batches))
@@ -114,12 +118,12 @@ def _check_one_series(table: Table, batch: Batch | None, files: Files) -> None:
     if not influx and (np.diff(table.time) > 0).all():
         return
     rows = pl.DataFrame({"time": table.time, "asset": table.labels(files.asset, "asset")})
-    rows = rows.with_columns(batch=table.labels(batch.field if batch else None, "batch"))
+    rows = rows.with_columns(batch=table.labels(batch_column(batch), "batch"))
     distinct = rows.n_unique()
     if not influx and distinct > 0.8 * len(rows):
         return
     for column in sheet.columns:
-        if column in INFLUX_COLUMNS or column == sheet.find(batch.field if batch else ""):
+        if column in INFLUX_COLUMNS or (batch and column == sheet.find(batch_column(batch))):
             continue
         labels = sheet.labels(column)
         count = labels.n_unique()

@@ -20,13 +20,10 @@ PARTS = (
     r" ?(?<unit>[\p{L}%°‰][\p{L}%°/·^.\-]*[123]?)?$"
 )
 MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
-# Patterns by decimal mark: 1.234 might be thousands; 1,234.5 and 1,234,567 are grouped; 0.5 and 12.25 are sure.
-DOUBTFUL = {mark: rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in ".,"}
-GROUPED = {
-    mark: rf"^[-+]?[1-9]\d{{0,2}}(?:(?:[{other}]\d{{3}})+[{mark}]\d*|(?:[{other}]\d{{3}}){{2,}})$"
-    for mark, other in (".,", ",.")
-}
-DECIMAL = {mark: rf"^[-+]?\d*[{mark}]\d+(?:[eE][-+]?\d+)?$" for mark in ".,"}
+# Patterns by decimal mark, with examples for the point.
+DOUBTFUL = {mark: rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in ".,"}  # 1.234, which might be thousands
+GROUPED = {mark: rf"^[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?$" for mark, other in (".,", ",.")}  # 1,234.5
+DECIMAL = {mark: rf"^[-+]?(\d*|\d+([{other}]\d{{3}})+)[{mark}]\d+([eE][-+]?\d+)?$" for mark, other in (".,", ",.")}
 RARE = 0.1  # of a column's numbers
 
 
@@ -36,8 +33,9 @@ class Numbers:
     def __init__(self, sheet: Sheet, files: Files) -> None:
         self.sheet, self.files = sheet, files
         step = len(sheet.rows) // SAMPLE + 1
-        texts = [cells.gather_every(step) for cells in sheet.columns.values() if cells.dtype == pl.String]
-        self.marks = _decimal_marks(as_text(pl.concat(texts))) if texts else set()
+        texts = [cells for cells in sheet.columns.values() if cells.dtype == pl.String]
+        sample = pl.DataFrame({str(i): cells for i, cells in enumerate(texts)}).gather_every(step).get_columns()
+        self.marks = _decimal_marks(as_text(pl.concat(sample))) if texts else set()
 
     def read(self, column: str, sheet: Sheet | None = None) -> Floats:
         """`sheet` is a part of the whole."""
@@ -55,8 +53,10 @@ class Numbers:
         cells = sheet.columns[column].cast(pl.String)
         commas = self.files.decimal == "comma" or (self.marks == {","} and not self.files.decimal)
         numbers = (cells.str.replace(",", ".", literal=True) if commas else cells).cast(pl.Float64, strict=False)
-        unread = cells.filter(numbers.is_null())
-        if unread.str.contains(r"\d").any() or (commas and cells.str.contains(".", literal=True).any()):
+        points = commas and cells.str.contains(".", literal=True).any()
+        if numbers.null_count() == cells.null_count() and not points:
+            return numbers
+        if points or cells.filter(numbers.is_null()).str.contains(r"\d").any():
             numbers = self._spelled(sheet, column)
         rest = (numbers.is_null() & cells.is_not_null()).arg_true()
         words = as_text(cells.gather(rest)).str.to_lowercase().fill_null("")
@@ -85,33 +85,29 @@ class Numbers:
         return cells.replace_strict(cells.gather(firsts), numbers, default=None)
 
     def _digits(self, sheet: Sheet, column: str, digits: pl.Series) -> pl.Series:
-        marks = _decimal_marks(digits)
-        grouped = {mark: digits.str.contains(GROUPED[mark]).fill_null(False) for mark in ".,"}
+        """Most cells can mean only one number. For 1,234 the column decides, else the setting or the sheet."""
+        marks, stated = _decimal_marks(digits), MARKS.get(self.files.decimal)
+        plain = digits
         for mark, other in (".,", ",."):
+            grouped = digits.str.contains(GROUPED[other]).fill_null(False)  # if `mark` marks thousands
             doubtful = digits.str.contains(DOUBTFUL[mark]).fill_null(False)
-            if not doubtful.any() or mark in marks:
-                continue
-            stated = MARKS.get(self.files.decimal)
-            beside_hundreds = self.marks == {other} and digits.str.contains(rf"^[-+]?\d{{3}}(?:[{other}]|$)").any()
-            if grouped[other].any() or stated == other or (beside_hundreds and not stated):
-                grouped[other] |= doubtful
-            elif not stated and (marks or (self.marks == {","}) != (mark == ",")):
-                raise DataError(
-                    f"{sheet.name}: the {mark!r} in {sheet.cite(column, doubtful)} may mark decimals or thousands; "
-                    "set `files.decimal` to point or comma, whichever marks decimals"
-                )
-        for mark, other in (".,", ",."):
-            digits = digits.str.replace_all(other, "", literal=True).zip_with(grouped[mark], digits)
-        return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            if mark in marks or stated == mark or (self.marks == {mark} and not marks and not stated):
+                grouped &= digits.str.contains(other, literal=True).fill_null(False)
+            elif doubtful.any() and not stated and not (grouped & ~doubtful).any():
+                if mark == "." and not marks and self.marks != {","}:
+                    continue
+                if self.marks != {other} or not digits.str.contains(rf"^[-+]?\d{{3}}([{other}]|$)").any():
+                    raise DataError(
+                        f"{sheet.name}: the {mark!r} in {sheet.cite(column, doubtful)} may mark decimals or "
+                        "thousands; set `files.decimal` to point or comma, whichever marks decimals"
+                    )
+            plain = digits.str.replace_all(mark, "", literal=True).zip_with(grouped, plain)
+        return plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _decimal_marks(cells: pl.Series) -> set[str]:
     """The marks that some cell shows beyond doubt."""
-    return {
-        mark
-        for mark in ".,"
-        if (cells.str.contains(f"{DECIMAL[mark]}|{GROUPED[mark]}") & ~cells.str.contains(DOUBTFUL[mark])).any()
-    }
+    return {mark for mark in ".," if (cells.str.contains(DECIMAL[mark]) & ~cells.str.contains(DOUBTFUL[mark])).any()}
 
 
 def _in_one_unit(sheet: Sheet, column: str, numbers: pl.Series, unit: pl.Series) -> pl.Series:

@@ -10,7 +10,7 @@ from softsensor.errors import DataError
 from softsensor.events import Readings, Recording
 from softsensor.formats.tables.clocks import Clock
 from softsensor.formats.tables.layouts import Table, read_tables
-from softsensor.formats.tables.merging import Part, merge
+from softsensor.formats.tables.merging import Part, batch_column, merge
 from softsensor.formats.tables.results import lab_results
 from softsensor.formats.tables.sheets import UNIT, folded
 from softsensor.formats.tables.sources import Notes, Source
@@ -31,7 +31,7 @@ def read_recordings(
     sensors = settings.sensors.values()
     names = {signal.column or name for sensor in sensors for name, signal in sensor.signals.items()}
     names |= {name for group in (channels or {}).values() for name in group}
-    names |= {sensor.batch.field for sensor in sensors if sensor.batch} | set(_targets(settings))
+    names |= {batch_column(sensor.batch) for sensor in sensors if sensor.batch} | set(_targets(settings))
     keys = {key for name in names for key in _keys(name)}
 
     def wanted(columns: Iterable[str]) -> bool:
@@ -109,11 +109,11 @@ def _keys(name: str) -> frozenset[str]:
 
 
 def _targets(settings: Settings) -> list[str]:
-    return [sensor.lab.field or name for name, sensor in settings.sensors.items()]
+    return [sensor.lab.column or sensor.lab.field or name for name, sensor in settings.sensors.items()]
 
 
 def _channels(name: str, sensor: Sensor, tables: Sequence[Table], targets: Sequence[str]) -> list[str]:
-    taken = {*targets, sensor.batch.field if sensor.batch else ""}
+    taken = {*targets, batch_column(sensor.batch)}
     columns = dict.fromkeys(column for table in tables if table.is_data for column in table.signals)
     layout = sensor.layout([column for column in columns if column not in taken])
     for signal, group in layout.items():
@@ -142,20 +142,19 @@ def _parts(
             )
             problem = f"the data has no column {column!r} for sensor {name!r}; "
             problem = problem + suggest(column, known) if known else f"no row of data holds an input of {name!r}"
-            passed = [note for note in worded(notes) if "passed over" in note]
-            raise DataError("\n".join([problem, *passed[:5]]))
+            raise DataError("\n".join([problem, *worded(notes)[:5]]))
         for table, held in found:
             columns.setdefault(id(table), {})[position] = held
     if sensor.batch:
-        logs = [table for table, _ in index.find(sensor.batch.field)]
+        logs = [table for table, _ in index.find(batch_column(sensor.batch))]
         for table in logs:
             if table.is_data and id(table) not in with_results:
                 columns.setdefault(id(table), {})
     parts = [Part(table, columns[id(table)]) for table in index.tables if id(table) in columns]
-    if sensor.batch and not any(part.table.labels(sensor.batch.field, "batch").count() for part in parts):
+    if sensor.batch and not any(part.table.labels(batch_column(sensor.batch), "batch").count() for part in parts):
         raise DataError(
-            f"the data has no batch column {sensor.batch.field!r} for sensor {name!r}; name another in `batch`, or set "
-            '`files.path` to take it from folders ("{batch}/*") or file names ("{batch}.*")'
+            f"the data has no batch column {batch_column(sensor.batch)!r} for sensor {name!r}; name another in "
+            '`batch`, or set `files.path` to take it from folders ("{batch}/*") or file names ("{batch}.*")'
         )
     return parts
 
@@ -174,12 +173,15 @@ def _lab_sources(found: Found, used: list[Table]) -> Found:
     with_inputs = {id(table.whole) for table in used}
     loose = [table for table, _ in found if not table.is_lab and id(table.whole) not in with_inputs]
     if any(table.is_lab for table, _ in found):
+        named = [table for table, _ in found if table.is_lab]
+        passed = {id(table) for table in loose if not _is_sequel(table, named)}
         for table in loose:
-            table.sheet.note("passed over, as it holds no input and is not among the lab files")
-        return [(table, column) for table, column in found if table.is_lab or id(table.whole) in with_inputs]
+            unused = "passed over, as it holds no input and is not among the lab files"
+            table.sheet.note(unused if id(table) in passed else "read as lab results")
+        return [(table, column) for table, column in found if id(table) not in passed]
     kinds: dict[frozenset[str], list[Table]] = {}
     for table in loose:
-        kinds.setdefault(frozenset(map(folded, table.whole.columns)), []).append(table)
+        kinds.setdefault(_kind(table), []).append(table)
         table.sheet.note("read as lab results")
     for some, others in combinations(kinds.values(), 2):
         for one, other in ((a, b) for a in some for b in others if _overlap(a, b)):
@@ -190,6 +192,17 @@ def _lab_sources(found: Found, used: list[Table]) -> Found:
     return found
 
 
+def _is_sequel(table: Table, named: Sequence[Table]) -> bool:
+    """A shell turns `--lab */lab.csv` into one lab file, and puts the others among the data."""
+    like = [lab for lab in named if _kind(lab) == _kind(table)]
+    names = {path.name if (path := one.sheet.path) else None for one in (table, *like)}
+    return bool(like) and (len(names) == 1 or not any(_overlap(table, lab) for lab in like))
+
+
+def _kind(table: Table) -> frozenset[str]:
+    return frozenset(map(folded, table.whole.columns))
+
+
 def _check_lab_files(tables: Sequence[Table], results: Sequence[Table], targets: Sequence[str]) -> None:
     useful = {table.sheet.path for table in results if table.is_lab}
     for table in tables:
@@ -197,7 +210,7 @@ def _check_lab_files(tables: Sequence[Table], results: Sequence[Table], targets:
             columns = [column for other in tables if other.sheet.path == table.sheet.path for column in other.signals]
             raise DataError(
                 f"{table.sheet.name} is named as a lab file but has no column {listed(map(repr, targets))} "
-                f"(`lab.field` can name another); {suggest(targets[0], columns)}"
+                f"(`lab.column` can name another); {suggest(targets[0], columns)}"
             )
 
 
@@ -217,4 +230,4 @@ def worded(notes: Notes) -> list[str]:
     sheets: dict[str, dict[str, None]] = {}
     for sheet, note in notes:
         sheets.setdefault(note, {})[sheet] = None
-    return [f"{listed(names, 2)}: {note}" if any(names) else note for note, names in sheets.items()]
+    return [f"{listed(names, 1)}: {note}" if any(names) else note for note, names in sheets.items()]

@@ -8,6 +8,7 @@ import polars as pl
 from softsensor.errors import DataError
 from softsensor.events import DEFAULT_ASSET, LabResult, Readings
 from softsensor.formats.tables.layouts import Table
+from softsensor.formats.tables.merging import batch_column
 from softsensor.formats.tables.numbers import positions
 from softsensor.formats.tables.sheets import counted
 from softsensor.settings.files import Files
@@ -57,7 +58,7 @@ def _results(
     sheet = table.sheet
     classes = getattr(sensor.model, "classes", None)
     values = positions(sheet, column, classes) if classes else table.values(column)
-    field = sensor.batch.field if sensor.batch else None
+    field = batch_column(sensor.batch)
     results = pl.DataFrame(
         {
             "row": sheet.rows,

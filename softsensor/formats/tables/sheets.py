@@ -29,6 +29,7 @@ DATE = (
 MOMENT = re.compile(rf"(?:[^\W\d_]{{2,9}},? )?(?:{DATE})|\d{{1,2}}[:hH]\d\d|\d{{8}}[T_ ]?\d*Z?(?:\.\d+)?$")
 NUMBER = re.compile(r"[-+<>]?[.,]?\d")
 UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
+PADDING = ' \t\r\n"\xa0\ufeff'
 ANNOTATIONS = ("#datatype", "#group", "#default")
 
 
@@ -77,10 +78,12 @@ class Sheet:
         labels = as_text(spelled).str.replace(r"^(\d+)\.0$", "$1").replace("NaN", None)
         return cells if labels.equals(spelled) else cells.replace(spelled, labels)
 
-    def sample(self, column: str) -> list[str]:
+    def sample(self, column: str, most: int = SAMPLE) -> list[str]:
         """Filled cells from all along the column."""
-        cells = self.columns[column].drop_nulls()
-        return as_text(cells.gather_every(len(cells) // SAMPLE + 1)).drop_nulls().to_list()
+        cells = self.columns[column]
+        cells = cells.drop_nulls() if cells.has_nulls() else cells
+        picked = cells.to_list() if len(cells) <= SAMPLE else cells.gather_every(len(cells) // SAMPLE + 1).to_list()
+        return [text for cell in picked[:: len(picked) // most + 1] if (text := str(cell).strip(PADDING))]
 
     def note(self, note: str) -> None:
         self.notes.append((self.name, note))
@@ -92,7 +95,8 @@ class Sheet:
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).str.strip_chars(' \t\r\n"\xa0\ufeff').replace("", None)
+    text = pl.first().cast(pl.String).str.strip_chars(PADDING)
+    return cells.to_frame().select(pl.when(text != "").then(text)).to_series()
 
 
 def tidy(name: str | None) -> str:

@@ -1,12 +1,13 @@
 """Looks through a user's files for what a first configuration needs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from softsensor.errors import DataError
 from softsensor.events import Recording
@@ -19,7 +20,7 @@ from softsensor.formats.tables.sheets import UNIT, Unsettled, folded
 from softsensor.formats.tables.sources import Notes, Source
 from softsensor.settings.files import Files
 from softsensor.settings.loading import validate
-from softsensor.wording import listed, suggest
+from softsensor.wording import suggest
 
 BATCH_COLUMNS = tuple(
     word + ending
@@ -53,7 +54,7 @@ class Survey:
 def survey(data: Sequence[Source], lab: Sequence[Source], target: str, files: Files, zone: str) -> Survey:
     clock, notes = Clock(files, zone), Notes()
 
-    def holds_target(columns: Any) -> bool:
+    def holds_target(columns: Iterable[str]) -> bool:
         return any(folded(target) in (folded(column), UNIT.sub("", folded(column))) for column in columns)
 
     tables = read_tables(data, lab, clock, notes, holds_target, explore=True)
@@ -79,7 +80,7 @@ def survey(data: Sequence[Source], lab: Sequence[Source], target: str, files: Fi
         if id(table) not in in_logs:
             left_out |= {c: "lab values" for c in table.signals if c not in candidates and folded(c) not in labels}
     if not candidates:
-        raise DataError(f"the data has no column of numbers to use as an input; it has {listed(left_out) or 'none'}")
+        raise DataError(f"besides {target!r}, the data has no column of numbers; name the plant's log files too")
     if not batch and not files.path:
         changes["path"] = next((path for path in PATHS if _gives_batches(path, logs, candidates)), None)
     if not batch and "{batch}" in (changes.get("path") or files.path or ""):
@@ -128,12 +129,12 @@ def _numeric_columns(logs: Sequence[Table], labels: set[str]) -> tuple[list[str]
         for column in table.signals:
             if folded(column) in labels or folded(column) in numeric:
                 continue
-            cells = table.sheet.text(column).drop_nulls()
-            cells = cells.gather_every(len(cells) // 200 + 1).str.to_lowercase()
-            cells = cells.filter(~cells.is_in(MISSING))
+            cells = [cell for cell in map(str.lower, table.sheet.sample(column)) if cell not in MISSING]
             if len(column) > 200 or "`" in column or not column.isprintable():
                 left_out[column[:50]] = "names that need an input's `column`"
-            elif 2 * (cells.str.contains(PARTS) | cells.is_in(list(SWITCH))).sum() > len(cells):
+            elif 2 * (
+                pl.Series(cells, dtype=pl.String).str.contains(PARTS).sum() + sum(c in SWITCH for c in cells)
+            ) > len(cells):
                 numeric[folded(column)] = column
             else:
                 left_out[column] = "not numbers" if len(cells) else "empty"

@@ -44,7 +44,7 @@ def test_the_first_of_two_readings_stands_and_the_other_is_counted(file):
 
 def test_batch_start_and_a_log_of_batches(file):
     log = file("log.csv", "run,began", [(1, "A", format_time(at(-5)))])
-    readings = read([file("1.csv", "a", [(0, 1), (1, 2)]), log], batch={"field": "run", "start": "began"}).readings
+    readings = read([file("1.csv", "a", [(0, 1), (1, 2)]), log], batch={"column": "run", "start": "began"}).readings
     assert (readings.batch.tolist(), readings.batch_start.tolist()) == ([None, "A"], [NEVER, at(-5)])
 
 
@@ -91,7 +91,7 @@ def test_results_come_in_the_order_of_reporting(file, tmp_path):
         (5, "<1", ""),
         (6, "NA", ""),
     ]
-    given = {"sensors": {"y": {"inputs": ["a"], "lab": {"field": "titre", "delay": "1h"}}, "z": {"inputs": ["a"]}}}
+    given = {"sensors": {"y": {"inputs": ["a"], "lab": {"column": "titre", "delay": "1h"}}, "z": {"inputs": ["a"]}}}
     recordings = read_recordings(validate(given), [data], [file("lab.csv", "titre,reported", rows)])
     found = [(result.drawn, result.value, result.reported) for result in recordings["y"].lab]
     assert found == [(at(3), 6, at(4)), (at(1), 4, at(1) + HOUR), (at(3), 7, at(3) + HOUR), (at(2), 5, at(90))]

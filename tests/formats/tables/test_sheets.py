@@ -176,11 +176,11 @@ def test_real_influx_export():
 
 
 def test_real_table_with_no_time():
-    data, inputs = [shared("data/exports/flotation_quoted_commas.csv")], ["% Iron Feed", "Amina Flow"]
+    data, inputs = [shared("data/exports/flotation_quoted_commas.csv")], ["% Iron Feed", "Flotation Column 04 Air Flow"]
     with pytest.raises(DataError, match=r"no time column.*files\.row_every"):
         read(data, inputs=inputs)
     readings = read(data, inputs=inputs, files={"row_every": "20s"}).readings
-    assert (len(readings), *readings.values[0], *set(np.diff(readings.time))) == (399, 55.2, 557.434, 20_000)
+    assert (len(readings), *readings.values[0], *set(np.diff(readings.time))) == (399, 55.2, 295.096, 20_000)
 
 
 def test_real_lab_sheet_with_no_dates():
