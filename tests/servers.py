@@ -13,9 +13,8 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
 FETCHED = Path(__file__).parents[1] / ".servers"
-FOLDERS = [FETCHED / name for name in ("sbin", "bin", "debian/usr/sbin", "debian/usr/bin")]
+FOLDERS = [FETCHED / name for name in ("sbin", "bin", "compose/bin", "debian/start")]
 PATH = os.pathsep.join([*map(str, FOLDERS), os.environ.get("PATH", ""), "/usr/sbin"])
-LIBRARIES = os.pathsep.join(map(str, (FETCHED / "debian").glob("**/lib/*-linux-*")))
 
 
 class MissingProgram(Exception):
@@ -65,9 +64,8 @@ class Server:
         raise NotImplementedError
 
     def start(self):
-        environment = os.environ | ({"LD_LIBRARY_PATH": LIBRARIES} if LIBRARIES else {})
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(self.command(), stdout=log, stderr=log, env=environment)
+            self.process = subprocess.Popen(self.command(), stdout=log, stderr=log)
         wait_for(self._listening, f"{type(self).__name__} to listen")
 
     def _listening(self):

@@ -13,7 +13,7 @@ import click
 
 
 @click.command()
-@click.argument("config", type=click.Path(path_type=Path))
+@click.argument("config", type=click.Path(readable=False, path_type=Path))  # a fault in it must exit 78
 def run(config: Path) -> None:
     """Run the daemon. SIGHUP reloads the configuration and the models; SIGTERM drains and exits."""
     # The imports take a second, and a signal may come meanwhile.

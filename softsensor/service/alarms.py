@@ -15,9 +15,9 @@ class Alarms:
         self.refused: Counter[str] = Counter()  # messages, by cause
         self._logged: dict[str, float] = {}
 
-    def warn(self, subject: str, text: str, level: int = logging.WARNING) -> None:
+    def warn(self, subject: str, text: str, level: int = logging.WARNING, quiet: float = QUIET) -> None:
         """Subjects come from our code and the configuration, never from messages, so they are few."""
-        if time.monotonic() - self._logged.get(subject, -QUIET) >= QUIET:
+        if time.monotonic() - self._logged.get(subject, -quiet) >= quiet:
             self._logged[subject] = time.monotonic()
             log.log(level, "%s", text)
 

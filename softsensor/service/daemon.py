@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from softsensor.errors import ConfigError, UserError
-from softsensor.events import Estimates
+from softsensor.events import Estimates, Tick
 from softsensor.service import reports, systemd, web
 from softsensor.service.alarms import Alarms
 from softsensor.service.connection import Delivery
@@ -149,14 +149,15 @@ class Daemon:
             if task.done():
                 task.result()
                 raise RuntimeError(f"the {name} task has ended")
+        if chores := self._chores.due():
+            self._feed_watchdog()
         try:
             if self._reloading:
                 await self._reload()
-            chores = self._chores.due()
-            if chores:
-                await self._report()
-            if self.plant.must_checkpoint or (self.plant.unsaved and self._checkpoints.due()):
+            if self.plant.must_checkpoint or ((self.plant.unsaved or self._outbox.fresh) and self._checkpoints.due()):
                 await self._checkpoint()
+            if chores and abs(now() - self._started) > CATCH_UP * SECOND:
+                await self._report()
             more = await self._take_block(chores)
         except Unwritable as error:
             self._alarms.sound("disk", f"{error}. Messages wait at the broker, unacknowledged, until we can")
@@ -169,8 +170,7 @@ class Daemon:
         if not self._held:
             requests = await self.worker(self.plant.store.requests) if chores else []
             delivery = self._link.take()
-            # While messages may be held up on their way, our clock must close no step.
-            tick = chores and delivery.drained and self._link.online_for > CATCH_UP and self.plant.wants_ticks
+            tick = self._tick() if chores and delivery.drained else None
             if not (delivery.messages or requests or tick):
                 self._alarms.clear("disk")
                 return False
@@ -185,6 +185,13 @@ class Daemon:
         if block.requests:
             self._wake.set()
         return delivery.stalled or not delivery.drained
+
+    def _tick(self) -> Tick | None:
+        """While messages may be held up on their way to us, our clock must close no step."""
+        since = self._link.online_since
+        return (
+            Tick(now(), since) if since and abs(now() - since) > CATCH_UP * SECOND and self.plant.wants_ticks else None
+        )
 
     def _send(self, output: Output) -> None:
         if self.settings.influxdb:
@@ -202,19 +209,19 @@ class Daemon:
             self._outbox.stored(unsent, self.plant.backlog)
             await self.worker(self.plant.store.tidy)
 
-    async def _report(self) -> None:
+    def _feed_watchdog(self) -> None:
         self._look_for_leftovers()
         health = self.health()
         summary = "; ".join(health.problems.values()) or f"{health.messages} messages, {health.estimates} estimates"
         systemd.notify("WATCHDOG=1", f"STATUS={summary}")
-        if now() - self._started < CATCH_UP * SECOND:
-            return
+
+    async def _report(self) -> None:
         self._send(await self.worker(self._watch.notices, self._link.prefix + "notice", now()))
         if self.settings.influxdb and self._heartbeats.due():
             with self._heartbeats.spending():
                 snapshot = await self.snapshot()
                 self._outbox.add([reports.health_point(snapshot.health, snapshot.time)])
-                if not {"influxdb", "disk"} & health.problems.keys():
+                if not {"influxdb", "disk"} & snapshot.health.problems.keys():
                     self._outbox.add([await self.worker(reports.heartbeats, snapshot)])
 
     def _look_for_leftovers(self) -> None:

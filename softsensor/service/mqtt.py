@@ -14,7 +14,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from softsensor.formats.decoding import Message
 from softsensor.service.alarms import Alarms
 from softsensor.service.connection import Connection, Delivery
-from softsensor.service.waiting import wait
+from softsensor.service.waiting import now, wait
 from softsensor.settings.services import Mqtt
 from softsensor.times import SECOND
 
@@ -39,6 +39,7 @@ class Link:
         self.settings = settings
         self.client_id = client_id
         self.prefix = f"softsensor/{client_id}/"
+        self.online_since: int | None = None  # when the subscriptions came into place
         self.version = ""
         self.connections = self.lost_sessions = self.unpublished = 0
         self._alarms, self._arrival = alarms, arrival
@@ -49,16 +50,10 @@ class Link:
         self._connection: Connection | None = None
         self._left: list[Message] = []  # read on a connection that has ended
         self._unsent = 0
-        self._online_since: float | None = None
 
     @property
     def online(self) -> bool:
-        """Whether the subscriptions are in place."""
-        return self._online_since is not None
-
-    @property
-    def online_for(self) -> float:
-        return 0 if self._online_since is None else time.monotonic() - self._online_since
+        return self.online_since is not None
 
     def renew_secrets(self, newer: "Link") -> None:
         """They count from the next connection."""
@@ -182,7 +177,7 @@ class Link:
             client.unsubscribe(self._former)
 
     def _subscribed(self, connection: Connection, answers: dict[str, ReasonCode]) -> None:
-        self._online_since = time.monotonic()
+        self.online_since = self.online_since or now()
         self._alarms.clear("mqtt")
         for topic, answer in answers.items():
             if answer.is_failure:
@@ -200,7 +195,7 @@ class Link:
             connection.client.loop_misc()
 
     def _drop(self) -> None:
-        self._online_since = None
+        self.online_since = None
         if connection := self._connection:
             self._connection = None
             connection.close()

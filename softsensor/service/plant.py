@@ -16,8 +16,8 @@ from dataclasses import dataclass, field, replace
 
 from softsensor.correction.ledger import Entry
 from softsensor.errors import ConfigError
-from softsensor.events import Estimates, Event, LabResult, Tick
-from softsensor.formats.decoding import Decoded, Decoder
+from softsensor.events import Estimates, Event, LabResult
+from softsensor.formats.decoding import Decoded, Decoder, Message
 from softsensor.formats.points import estimate_points
 from softsensor.formats.refusals import Cause
 from softsensor.service import reports
@@ -27,7 +27,7 @@ from softsensor.service.runner import Runner
 from softsensor.service.setup import Setup, sensor_of
 from softsensor.service.waiting import now
 from softsensor.store.live import Block, Request, Store
-from softsensor.times import format_time
+from softsensor.times import HOUR, format_time
 from softsensor.wording import listed, suggest
 
 log = logging.getLogger(__name__)
@@ -124,22 +124,35 @@ class Plant:
     def feed(self, block: Block) -> Output:
         self._blocks += 1
         self._messages += len(block.messages)
-        decoded = self._decode(block)
-        output = Output(messages=decoded.rebirths)
-        for name, runner in self.runners.items():
-            for event in [*decoded.events.get(sensor_of(name), ()), *([Tick(block.arrived)] if block.tick else ())]:
-                self._feed(runner, event, output)
+        output = Output()
+        for decoded in self._decode(block.messages, block.arrived):
+            self._note(decoded)
+            output.messages += decoded.rebirths
+            for name, runner in self.runners.items():
+                for event in decoded.events.get(sensor_of(name), ()):
+                    self._feed(runner, event, output)
+        if block.tick:
+            for runner in self.runners.values():
+                self._feed(runner, block.tick, output)
         for request in block.requests:
             self._answers[request.number] = self._serve(request, output)
         return output
 
-    def _decode(self, block: Block) -> Decoded:
-        decoded = self.decoder.decode(block.messages, block.arrived)
+    def _decode(self, messages: list[Message], arrived: int) -> list[Decoded]:
+        """No message should make the decoder raise. If one did, it would stop every recovery too, so it is left out."""
+        try:
+            return [self.decoder.decode(messages, arrived)]
+        except Exception as fault:
+            if half := len(messages) // 2:
+                return self._decode(messages[:half], arrived) + self._decode(messages[half:], arrived)
+            self._alarms.refuse("fault", f"{fault!r} on {messages!r:.300}; please report it")
+            return []
+
+    def _note(self, decoded: Decoded) -> None:
         for cause, topic, detail in decoded.refused:
             self._alarms.refuse(cause, f"on {topic[:200]!r}: {detail}", routine=cause == Cause.RETAINED)
         for text in decoded.notices:
             log.warning("%s", text)
-        return decoded
 
     def _feed(self, runner: Runner, event: Event, output: Output) -> list[Entry]:
         estimates, answers = runner.feed(event)
@@ -199,13 +212,26 @@ class Plant:
                 store.record({"setup": self.setup.recorded, "filters": self.filters})
                 store.forget_shadows(but=list(self.runners))
             store.clear_journal()
-            store.prune(settings.store, time)
+            self._prune(time)
             self.size, self.backlog = store.size(), store.backlog()[0]
         for runner in self.runners.values():
             runner.stored()
         self._answers.clear()
         self._unrecorded = False
         self._messages = self._blocks = self._bytes = 0
+
+    def _prune(self, time: int) -> None:
+        """A late lab result needs the estimate of its draw time, so `keep` never cuts in before `longest_delay`."""
+        settings = self.setup.settings
+        needed = max(sensor.lab.longest_delay for sensor in settings.sensors.values())
+        oldest = self.store.prune(settings.store.size, before=time - max(settings.store.keep, needed))
+        if oldest and oldest > time - needed:
+            self._alarms.warn(
+                "cramped",
+                f"store.size holds only {max(time - oldest, 0) / HOUR:.1f} h of estimates, and a lab result that "
+                "comes later than that cannot be used; raise it, or lower lab.longest_delay",
+                quiet=3600,
+            )
 
 
 def _refusal(result: LabResult, why: str) -> Entry:

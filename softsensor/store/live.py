@@ -11,13 +11,13 @@ from msgspec import Struct, msgpack
 
 from softsensor.correction.ledger import Entry
 from softsensor.engine.checkpoint import Saved
-from softsensor.events import LabResult
+from softsensor.events import LabResult, Tick
 from softsensor.packing import pack
-from softsensor.settings.services import Store as Retention
 from softsensor.store import database
 from softsensor.store.database import Unwritable, seal, unseal
 from softsensor.store.history import StoredHistory
 from softsensor.store.reader import Reader
+from softsensor.times import NEVER
 
 RESERVE = 64 * 2**20  # left free on the disk, so that we can still checkpoint, and delete what InfluxDB takes
 SPARE_PAGES = 8192  # freed pages that are kept for reuse
@@ -38,7 +38,7 @@ class Block(Struct, array_like=True):
     arrived: int
     messages: list[tuple[str, bytes, bool]] = []
     requests: list[Request] = []
-    tick: bool = False
+    tick: Tick | None = None
 
 
 class Store(Reader):
@@ -108,14 +108,20 @@ class Store(Reader):
                 self._sql("DELETE FROM states WHERE engine = ?", [engine])
                 self._sql("DELETE FROM ledger WHERE engine = ?", [engine])
 
-    def prune(self, retention: Retention, now: int) -> None:
-        """Only the oldest estimates go. The ledger and the outbox are never pruned, and the outbox does not count."""
+    def prune(self, size: int, before: int) -> int | None:
+        """Only estimates go, the oldest first, and the outbox does not count.
+
+        If some went for want of room, returns when the oldest that is left was made.
+        """
         oldest = "SELECT id FROM estimates ORDER BY id LIMIT 50"
-        allowed = retention.size + self.backlog()[1]
+        allowed = size + self.backlog()[1]
+        cramped = self.size() > allowed
         for _ in range(PRUNED_AT_ONCE // 50):
-            before = now + 1 if self.size() > allowed else now - retention.keep
-            if not self._sql(f"DELETE FROM estimates WHERE id IN ({oldest}) AND made < ?", [before]).rowcount:
+            limit = -NEVER if self.size() > allowed else before
+            if not self._sql(f"DELETE FROM estimates WHERE id IN ({oldest}) AND made < ?", [limit]).rowcount:
                 break
+        left = self._sql("SELECT made FROM estimates ORDER BY id LIMIT 1").fetchone()
+        return int(left[0] if left else -NEVER) if cramped else None
 
     def size(self) -> int:
         """Bytes in use."""

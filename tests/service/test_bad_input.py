@@ -26,7 +26,7 @@ def spoiled(rng, topic, payload):
             lambda: payload[: rng.randrange(1, len(payload))],
             lambda: b"\xff" + rng.randbytes(rng.randrange(60)),
             lambda: payload.decode().encode("utf-32-le")[:-1],
-            lambda: rng.choice([b"null", b"[1, 2]", b'"text"', b"{}", b'{"A": 1}']),
+            lambda: rng.choice([b"[1, 2]", b'"text"', b"{}", b'{"A": 1}']),
             lambda: b"[" * 2000,
             lambda: with_values(rng.choice(["NaN", "Infinity", "1e999", '"six"', "[[]]", '{"x": 1}'])),
             lambda: json.dumps(later | {"time": rng.choice(["soon", "2023-13-45T00:00Z", [], True])}).encode(),

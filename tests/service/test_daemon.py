@@ -2,6 +2,7 @@
 
 import json
 import socket
+from functools import partial
 from urllib.error import HTTPError
 
 import msgspec
@@ -17,6 +18,7 @@ from softsensor.service.waiting import now
 from softsensor.store.live import Block
 from softsensor.store.reader import reading
 from softsensor.times import HOUR, format_time
+from tests.formats.test_sparkplug import TOPICS, metric, wire
 from tests.servers import fetch, wait_for
 from tests.service.rig import START, Rig, client, in_influxdb, reading_at, stream
 
@@ -108,6 +110,31 @@ def test_the_clock_closes_the_step_of_a_message_with_no_time(rig):
         rig.publish([("plant/R0/data", json.dumps({"batch": "B1", **reading_at(0, 0)}))])
         daemon.has_made(1)
         assert before <= daemon.snapshot().sensors["y"].assets["R0"].estimate.time <= now()
+
+
+def test_sparkplug_values_hold_in_silence_but_not_over_an_outage_of_ours(tmp_path, mosquitto):
+    source = {"topic": "spBv1.0/site/DDATA/gw1/{asset}", "payload": "sparkplug", "wait": "1s"}
+    rig = Rig(tmp_path, mosquitto, **source, batch=None, derived={})
+    values = reading_at(100, 50)
+    declared = [metric(name=name.encode(), alias=n, type=10, double=x) for n, (name, x) in enumerate(values.items(), 1)]
+
+    def send(kind, number, *metrics):
+        rig.publish([(TOPICS[kind], wire((1, now()), *((2, one) for one in metrics), (3, number)))], qos=0)
+
+    def an_estimate_after(time):
+        assets = daemon.snapshot().sensors["y"].assets
+        return (estimate := assets and assets["r1"].estimate) and estimate.time > time and estimate
+
+    with rig.daemon() as daemon:
+        send("NBIRTH", 0, metric(name=b"bdSeq", type=4, long=3))
+        send("DBIRTH", 1, *declared)
+        held = wait_for(partial(an_estimate_after, now() + 1000))
+    with rig.daemon() as daemon:
+        unheard = wait_for(partial(an_estimate_after, now()))
+        send("DDATA", 2, metric(alias=1, double=values["a"] + 0.01))  # the aliases outlived the restart
+        heard = wait_for(partial(an_estimate_after, now()))
+    assert (held.status, unheard.status, heard.status) == ("good", "uncertain", "good")
+    assert held.inputs == unheard.inputs == values and heard.inputs == values | {"a": values["a"] + 0.01}
 
 
 def test_a_silent_input_is_named_after_a_bounded_wait(tmp_path, mosquitto):

@@ -11,13 +11,15 @@ import pytest
 from benchmarks import faults
 from softsensor.engine import SensorEngine
 from softsensor.errors import ConfigError
+from softsensor.formats.decoding import Decoder
 from softsensor.service import daemon as daemons
 from softsensor.service.connection import Connection
 from softsensor.service.influxdb import Writer
 from softsensor.service.outbox import Outbox
 from softsensor.service.plant import Plant
 from softsensor.service.runner import Runner
-from softsensor.store.live import Store
+from softsensor.service.waiting import now
+from softsensor.store.live import Block, Store
 from tests.servers import fetch
 from tests.service.rig import in_influxdb, stream
 from tests.service.scripted import Scripted
@@ -30,7 +32,7 @@ class Crash(Exception):
     """Nothing catches it, so nothing more is stored or acknowledged."""
 
 
-def crash(*_):
+def crash(*_, **__):
     raise Crash
 
 
@@ -87,6 +89,7 @@ def test_real_kills_broker_restarts_and_outages(tmp_path):
 
 def test_estimates_outlast_an_outage_a_restart_and_their_retention(rig, written):
     rig.config["store"] = {"keep": "1ms"}
+    rig.config["sensors"]["y"]["lab"] = {"longest_delay": "1ms"}
     written.stop()
     with rig.daemon() as daemon:
         rig.publish(messages := [message for message in MESSAGES if "data" in message[0]])
@@ -231,6 +234,25 @@ def test_a_fault_in_one_sensor_skips_one_block_and_spares_the_others(rig, monkey
         assert not daemon.reload().problems and not daemon.snapshot().sensors["y"].stopped
     assert rig.stored("y") == rig.undisturbed(MESSAGES)
     assert rig.stored("z") == rig.undisturbed(MESSAGES + odd[:3], "z")
+
+
+def test_a_message_that_breaks_the_decoder_is_left_out(rig, monkeypatch):
+    expected, decode, poison = rig.undisturbed(PARTS[0]), Decoder.decode, ("plant/R0/data", b"poison", False)
+    monkeypatch.setattr(Decoder, "decode", lambda *given: 1 / 0 if poison in given[1] else decode(*given))
+    with rig.daemon() as daemon:
+        rig.publish([*PARTS[0][:77], poison[:2], *PARTS[0][77:]])
+        assert daemon.has_made(200).refused == {"fault": 1}
+    assert rig.stored() == expected
+
+
+def test_estimates_are_kept_for_late_results_or_the_user_is_told(rig, caplog):
+    rig.config["store"] = {"keep": "1ms", "size": "1MB"}
+    with rig.plant() as plant:
+        for start in range(0, 5000, 100):
+            plant.feed(Block(now(), [(*message, False) for message in stream(range(start, start + 100))]))
+            plant.checkpoint([])
+            assert start > 500 or (len(rig.stored()) == 2 * start + 200 and not caplog.text)
+    assert caplog.text.count("store.size holds only") == 1 and plant.size <= 10**6
 
 
 def test_slow_work_does_not_hold_the_loop(rig, monkeypatch):

@@ -107,6 +107,7 @@ def test_a_life_under_systemd(rig, manager):
 def test_an_unprivileged_user_with_no_home_and_a_read_only_installation(mosquitto):
     """The user may read everything, since the interpreter may lie in root's home, and write only its state."""
     with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
         rig = Rig(folder, mosquitto)
         expected = rig.undisturbed(messages := list(stream(5)))
         for path in [rig.state, *rig.state.rglob("*")]:

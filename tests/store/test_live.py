@@ -9,7 +9,6 @@ import pytest
 from softsensor.engine.history import MemoryHistory
 from softsensor.errors import DataError
 from softsensor.events import Estimates
-from softsensor.settings.services import Store as Retention
 from softsensor.store import reader as readers
 from softsensor.store.history import StoredHistory
 from softsensor.store.live import Store
@@ -24,10 +23,10 @@ def store(tmp_path):
         yield store
 
 
-def keep(store, history, now=0, **retention):
+def keep(store, history, now=0, size=10**9, keep=1000 * DAY):
     with store.transaction():
         store.keep(history, [], now)
-        store.prune(Retention(**retention), now)
+        store.prune(size, before=now - keep)
     history.stored()
     store.tidy()
 
@@ -76,11 +75,11 @@ def test_the_oldest_estimates_go_by_age_and_by_size_but_never_the_outbox(store):
     store.spool([lines := rng.bytes(3 * 10**6)])
     for day in range(300):
         history.add(made_up_estimates(rng, 100, start=100 * day))
-        keep(store, history, now=day * DAY, size="2MB", keep="1000d")
+        keep(store, history, now=day * DAY, size=2 * 10**6)
         assert store.size() - store.backlog()[1] <= 2 * 10**6
     first, last = store.span("y", "R0")
     assert last - first > 3000 and first > 10_000
-    keep(store, history, now=299 * DAY, keep="10d")
+    keep(store, history, now=299 * DAY, keep=10 * DAY)
     assert store.span("y", "R0")[0] // 100 == 289
     assert store.spooled(1)[1] == lines
 
