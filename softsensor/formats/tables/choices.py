@@ -40,7 +40,7 @@ def choose(recording: Recording, held: bool) -> Choices:
     at_draw = np.isin(time, drawn)
     known = np.isfinite(readings.values)
     most = known.sum(axis=0).max()
-    runs_known = np.count_nonzero(np.bincount(run[known.any(axis=1)[order]]))
+    runs_known = np.count_nonzero(np.bincount(run[known[order].any(axis=1)]))
 
     choices, intervals = Choices(), []
     seen: dict[int, str] = {}

@@ -18,6 +18,7 @@ from softsensor.formats.tables.sheets import MOST_COLUMNS, NoTable, Sheet, bare,
 from softsensor.formats.tables.sources import Notes, Source, expand, open_sheets
 from softsensor.settings.files import PLACEHOLDER, Files
 from softsensor.times import NEVER
+from softsensor.wording import listed
 
 NAME_COLUMNS = (
     *("field", "tag", "tagname", "tagpath", "variable", "varname", "parameter", "signal", "metric", "analyte"),
@@ -43,6 +44,14 @@ class Table:
     failed: Bools | None = None  # rows whose quality column says so
 
     def values(self, column: str) -> Floats:
+        unit = self.sheet.find("unit", "units", "uom") if self.sheet is not self.whole else None
+        if unit and unit not in (column, self.sheet.find(self.clock.files.asset)):
+            units = self.sheet.labels(unit).drop_nulls().unique(maintain_order=True)
+            if len(units) > 1:
+                raise DataError(
+                    f"{self.sheet.name}: {column!r} comes in several units ({listed(units)}); export it in one, "
+                    f"or set `files.asset` to {unit!r} if these are machines"
+                )
         values = self.numbers.read(column, self.sheet)
         return values if self.failed is None else np.where(self.failed, FAULT, values)
 
@@ -98,6 +107,8 @@ def read_tables(
             layout = _Layout(
                 sheet, clock, (identity in sources, identity in labs), [clock.files.reported, *other_times]
             )
+            if layout.naming and not wanted(layout.signals) and wanted([layout.value or ""]):
+                layout.naming, layout.signals = [], list(sheet.columns)  # the target itself is called `result`
             needed = wanted(layout.signals)
             if sheet.columns.keys() >= OUR_ESTIMATES:
                 sheet.note("passed over, as it holds estimates")

@@ -13,7 +13,25 @@ from softsensor.formats.tables.sheets import SAMPLE, Sheet, as_text, counted, fo
 from softsensor.settings.files import Files
 from softsensor.wording import listed, suggest
 
-MISSING = ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "nil", "-", "--", "---", "–", "—", "?"]
+MISSING = [
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "-nan",
+    "null",
+    "none",
+    "nil",
+    "undefined",
+    "-",
+    "--",
+    "---",
+    "–",
+    "—",
+    "?",
+]
 SWITCH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0, "open": 1.0, "closed": 0.0}
 PARTS = (
     r"^(?<limit>[<>≤≥]=?)? ?(?<digits>[-+]?(?:\d{1,3}(?:[ '’]\d{3})+)?[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?|[-+]?[\d '’]*\d)"

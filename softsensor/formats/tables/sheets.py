@@ -155,12 +155,15 @@ def split(whole: Sheet, anchor: str, fields: int | None) -> Iterator[Sheet]:
         whole, grid = _without_annotations(whole, grid)
     spellings = {cell for row in grid.head(HEAD).rows() for cell in row if cell and tidy(cell.strip(' "')) == anchor}
     spellings |= {f"\ufeff{cell}" for cell in spellings} | {f'\ufeff"{anchor}"'}  # from files joined end to end
-    is_header = grid.select(pl.any_horizontal(pl.all().is_in(list(spellings)))).to_series().fill_null(False).to_numpy()
+    marked = grid.select(pl.any_horizontal(pl.all().is_in(list(spellings)))).to_series().fill_null(False)
+    is_header = marked.to_numpy().copy()
     headers: dict[tuple[str, ...], int] = {}
-    kinds = [
-        headers.setdefault(tuple(tidy((cell or "").strip(' "\ufeff')) for cell in row), len(headers))
-        for row in grid.filter(is_header).iter_rows()
-    ]
+    kinds = []
+    for index, row in zip(np.flatnonzero(is_header), grid.filter(is_header).iter_rows(), strict=True):
+        header = tuple(tidy((cell or "").strip(PADDING)) for cell in row)
+        is_header[index] = not any(map(MOMENT.match, header))  # a remark or a tag may also be called `time`
+        if is_header[index]:
+            kinds.append(headers.setdefault(header, len(headers)))
     if len(headers) > MOST_HEADERS:
         raise DataError(f"{whole.name} has over {MOST_HEADERS} different header rows; export one table at a time")
     under = np.array([-1, *kinds])[np.cumsum(is_header)]

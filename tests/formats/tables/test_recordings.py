@@ -147,3 +147,19 @@ def test_classes_become_positions(file):
     assert [result.value for result in read(data, model=model).lab] == [1, 0]
     with pytest.raises(DataError, match="did you mean 'pass'"):
         read([file("1.csv", "a,y", [(0, 1, "pas")])], model=model)
+
+
+def test_a_lab_export_with_one_row_per_result(file):
+    data = [file("1.csv", "a", [(0, 1)])]
+    rows = [(0, "y", 1, "g/L"), (0, "pH", 7, ""), (1, "y", 2, "g/L")]
+    lab = file("lab.csv", "Test,Result,Unit", rows)
+    assert [result.value for result in read(data, [lab]).lab] == [1, 2]
+    with pytest.raises(DataError, match=r"several units \(g/L, mg/L\)"):
+        read(data, [file("lab.csv", "Test,Result,Unit", [*rows, (2, "y", 900, "mg/L")])])
+
+
+def test_a_target_may_be_called_result(file):
+    lab = file("lab.csv", "name,result", [(0, "Ann", 1), (1, "Bo", 2)])
+    settings = validate({"sensors": {"result": {"inputs": ["a"]}}})
+    recording = read_recordings(settings, [file("1.csv", "a", [(0, 1)])], [lab])["result"]
+    assert [result.value for result in recording.lab] == [1, 2]

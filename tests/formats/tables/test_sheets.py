@@ -57,6 +57,7 @@ SAVINGS = {
     "date and time apart": CLEAN.replace("time", "Date,Time").replace(" 10:", ",10:").replace(" 22:", ",22:"),
     "an unnamed empty field": HEADER + "".join(f"{t},{b},,{v},{ph}\n" for t, b, v, ph in CELLS),
     "an inch in a remark": HEADER.strip() + ",remark\n" + BODY.replace("5.125", '5.125,5" pipe'),
+    "a remark like a header": HEADER.strip() + ",remark\n" + BODY.replace("5.125", "5.125,time"),
     "one row per value": "TagName,Timestamp,Batch,Value\n" + "".join(random.Random(1).sample(LONG, 6)),
     "a clock for each signal": "time,batch,T °C,time,pH\n"
     + "".join(f"{t},{b},{v},{u},{ph}\n" for (t, b, v, _), (u, _, _, ph) in zip(CELLS, CELLS[::-1], strict=True)),
