@@ -3,25 +3,43 @@ from pathlib import Path
 import click
 
 from softsensor import api
-from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_table, figure, lab_option
+from softsensor.cli.shared import (
+    SOURCES,
+    config_argument,
+    data_argument,
+    echo_notes,
+    echo_table,
+    figure,
+    from_option,
+    lab_option,
+    to_option,
+)
 from softsensor.correction.scoring import Score
-from softsensor.sources import read
+from softsensor.sources import Span, read
 from softsensor.training.compare import KINDS, Ranking, rank
 from softsensor.training.report.verdict import judge
 
 
-@click.command()
+@click.command(epilog=SOURCES)
 @config_argument
 @data_argument
 @lab_option
+@from_option
+@to_option
 @click.option("--sensor", metavar="NAME", help="Compare for this sensor alone.")
 @click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Try only this kind; may be repeated.")
 def compare(
-    config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], sensor: str | None, kinds: tuple[str, ...]
+    config: Path,
+    data: tuple[Path, ...],
+    lab: tuple[Path, ...],
+    start: str | None,
+    end: str | None,
+    sensor: str | None,
+    kinds: tuple[str, ...],
 ) -> None:
     """Rank the model kinds on recorded DATA by held-out error after correction. Nothing is stored."""
     settings = api.settings_from(config)
-    recordings = read(settings, data, lab)
+    recordings = read(settings, data, lab, span=Span.of(settings, start, end))
     for name, own in (settings.only(sensor) if sensor else settings).sensors.items():
         with api.naming(name):
             _echo_ranking(name, rank(name, own, recordings, kinds or KINDS))

@@ -5,32 +5,55 @@ import polars as pl
 
 from softsensor import api
 from softsensor.backtest import Backtest
-from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_scores, lab_option, report_option
+from softsensor.cli.shared import (
+    SOURCES,
+    config_argument,
+    data_argument,
+    echo_notes,
+    echo_scores,
+    from_option,
+    lab_option,
+    report_option,
+    scheduler_option,
+    to_option,
+)
 from softsensor.events import STATUSES
 from softsensor.formats.tables import write_table
 from softsensor.settings.sensor import Sensor
 
 
-@click.command()
+@click.command(epilog=SOURCES)
 @config_argument
 @data_argument
 @lab_option
+@from_option
+@to_option
+@scheduler_option
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the estimates: CSV, TSV or Parquet."
 )
 @click.option("--model", "version", metavar="VERSION", help="Replay this version instead of the live one.")
 @report_option("Write a report with charts.")
+@click.option(
+    "--influxdb", is_flag=True, help="Write the estimates to the measurement `replay`, under a new `run` tag."
+)
 def replay(
     config: Path,
     data: tuple[Path, ...],
     lab: tuple[Path, ...],
+    start: str | None,
+    end: str | None,
+    scheduler: str | None,
     out: Path | None,
     version: str | None,
     page: Path | None,
+    influxdb: bool,
 ) -> None:
     """Run recorded DATA through the live engine and score it. The live state is left alone."""
     settings = api.settings_from(config)
-    backtests = api.replay(settings, data, lab, version=version)
+    backtests = api.replay(
+        settings, data, lab, start=start, end=end, version=version, scheduler=scheduler, keep_blocks=influxdb
+    )
     if out:
         write_table(pl.concat([one.estimates for one in backtests.values()], how="diagonal"), out)
     for name, backtest in backtests.items():
@@ -41,6 +64,11 @@ def replay(
         chapters = [report.of_a_replay(name, settings.sensors[name], one) for name, one in backtests.items()]
         report.write(page, "Replay report", chapters)
         click.echo(f"Report: {page}")
+    if influxdb:
+        from softsensor.service.replaying import write_replay  # its clients are slow to import
+
+        run = write_replay(settings, ((name, block) for name, one in backtests.items() for block in one.blocks))
+        click.echo(f"InfluxDB: measurement replay, run {run}")
 
 
 def echo_backtest(name: str, sensor: Sensor, backtest: Backtest) -> None:

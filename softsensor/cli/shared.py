@@ -10,6 +10,8 @@ import click
 if TYPE_CHECKING:
     from softsensor.correction.scoring import Score
 
+SOURCES = "DATA is files, folders, `influxdb:MEASUREMENT`, or `store:` for the daemon's own record."
+
 config_argument = click.argument("config", type=click.Path(path_type=Path))
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
 lab_option = click.option(

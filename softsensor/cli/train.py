@@ -4,20 +4,44 @@ from pathlib import Path
 import click
 
 from softsensor import api
-from softsensor.cli.shared import config_argument, data_argument, echo_notes, echo_scores, lab_option, report_option
+from softsensor.cli.shared import (
+    SOURCES,
+    config_argument,
+    data_argument,
+    echo_notes,
+    echo_scores,
+    from_option,
+    lab_option,
+    report_option,
+    scheduler_option,
+    to_option,
+)
 from softsensor.training import report
 
 
-@click.command()
+@click.command(epilog=SOURCES)
 @config_argument
 @data_argument
 @lab_option
+@from_option
+@to_option
+@scheduler_option
 @click.option("--shadow", is_flag=True, help="Keep the live model, and run the new one beside it unpublished.")
 @report_option("Write the report here, and not under state_dir.")
-def train(config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], shadow: bool, page: Path | None) -> None:
+def train(
+    config: Path,
+    data: tuple[Path, ...],
+    lab: tuple[Path, ...],
+    start: str | None,
+    end: str | None,
+    scheduler: str | None,
+    shadow: bool,
+    page: Path | None,
+) -> None:
     """Fit every sensor on recorded DATA, store the models, and write a report."""
     settings, chapters = api.settings_from(config), []
-    for name, training in api.train(settings, data, lab, shadow=shadow).items():
+    trainings = api.train(settings, data, lab, start=start, end=end, shadow=shadow, scheduler=scheduler)
+    for name, training in trainings.items():
         trained, record, chapter = training.trained, training.trained.record, report.of_a_training(training)
         click.echo(
             f"{name}: model {trained.version}, from {record['steps']:,} steps and {record['results']:,} lab results"

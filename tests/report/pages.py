@@ -27,8 +27,8 @@ def sensor(**settings):
     return {"inputs": ["a", "b", "c"], "period": "1m", "batch": "batch", "model": "pls", "bias": "none"} | settings
 
 
-def run(folder, command, sensors, data, lab=None, *options, status=0):
-    (folder / "config.yaml").write_text(json.dumps({"sensors": sensors}, ensure_ascii=False))
+def run(folder, command, sensors, data, lab=None, *options, status=0, **settings):
+    (folder / "config.yaml").write_text(json.dumps({"sensors": sensors, **settings}, ensure_ascii=False))
     data.write_csv(folder / "data.csv")
     if lab is not None:
         lab.write_csv(folder / "lab.csv")
