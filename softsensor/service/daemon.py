@@ -54,7 +54,7 @@ class Daemon:
         self.ready = asyncio.Event()  # state is loaded and the status server answers; see `health().online`
         self._reread, self._on_estimates = reread or (lambda: settings), on_estimates
         self._alarms, self._wake = Alarms(), asyncio.Event()
-        self._started, self._messages = now(), 0
+        self._started = self._messages = 0
         self.reloads = 0  # dealt with, whether taken or refused
         self._reloading = self._stopping = False
         self._held: tuple[Block, Delivery] | None = None  # not yet on disk
@@ -116,6 +116,7 @@ class Daemon:
             self._start("mqtt", self._link.run())
             if writer:
                 self._start("influxdb", self._outbox.run(writer))
+            self._started = now()
             self.ready.set()
             systemd.notify("READY=1")
             while not self._stopping:
@@ -160,7 +161,8 @@ class Daemon:
                 await self._report()
             more = await self._take_block(chores)
         except Unwritable as error:
-            self._alarms.sound("disk", f"{error}. Messages wait at the broker, unacknowledged, until we can")
+            self._alarms.sound("disk", f"{error}. Until then, messages wait at the broker")
+            self._checkpoints.hurry()  # it may free some room
             await asyncio.sleep(CHORES / 2)
             self._wake.set()
         await asyncio.sleep(0 if more else began + GATHER - time.monotonic())

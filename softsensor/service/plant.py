@@ -33,7 +33,8 @@ from softsensor.wording import listed, suggest
 log = logging.getLogger(__name__)
 
 # What may await a checkpoint. These bound the memory, and the time that recovery takes.
-MOST_MESSAGES = 50_000
+MOST_MESSAGES = 20_000
+MESSAGES_PER_ASSET = 5  # on top, since a checkpoint costs by the asset
 MOST_BLOCKS = 1000
 MOST_BYTES = 24 * 2**20
 
@@ -114,12 +115,16 @@ class Plant:
     @property
     def must_checkpoint(self) -> bool:
         """Before the next block."""
-        held = self._bytes + sum(runner.history.size for runner in self.runners.values())
-        full = self._messages >= MOST_MESSAGES or self._blocks >= MOST_BLOCKS or held >= MOST_BYTES
-        return full or self._unrecorded or bool(self._answers)
+        assets = sum(len(runner.engine.assets) for runner in self.runners.values())
+        many = self._messages >= MOST_MESSAGES + MESSAGES_PER_ASSET * assets or self._blocks >= MOST_BLOCKS
+        return many or self._unsaved_bytes >= MOST_BYTES or self._unrecorded or bool(self._answers)
+
+    @property
+    def _unsaved_bytes(self) -> int:
+        return self._bytes + sum(runner.history.size for runner in self.runners.values())
 
     def journal(self, block: Block) -> None:
-        self._bytes += self.store.append(block)
+        self._bytes += self.store.append(block, self._unsaved_bytes)
 
     def feed(self, block: Block) -> Output:
         self._blocks += 1

@@ -33,6 +33,9 @@ class Every:
             self._next = time.monotonic() + self._seconds
         return due
 
+    def hurry(self) -> None:
+        self._next = time.monotonic()
+
     @contextmanager
     def spending(self) -> Iterator[None]:
         began = time.monotonic()

@@ -68,7 +68,7 @@ def explained(folder: Path) -> Iterator[None]:
         if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
             raise Unwritable(f"cannot use {folder / FILE}: {error}; run as the user who owns that folder") from None
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY):
-            raise Unwritable(f"cannot write to {folder / FILE}: {error}") from None
+            raise Unwritable(f"cannot write to {folder / FILE}: {error}; free some space or mend the disk") from None
         raise
 
 

@@ -19,7 +19,8 @@ from softsensor.store.history import StoredHistory
 from softsensor.store.reader import Reader
 from softsensor.times import NEVER
 
-RESERVE = 64 * 2**20  # left free on the disk, so that we can still checkpoint, and delete what InfluxDB takes
+RESERVE = 64 * 2**20  # left free on the disk, so that we can still delete what InfluxDB takes
+GROWTH = 3  # a checkpoint needs room in the log, in the file and in the outbox
 SPARE_PAGES = 8192  # freed pages that are kept for reuse
 PRUNED_AT_ONCE = 500_000  # chunks: more than one checkpoint adds, and few enough to be quick
 
@@ -61,10 +62,10 @@ class Store(Reader):
             self._sql("BEGIN IMMEDIATE")
             yield
 
-    def append(self, block: Block) -> int:
-        """On return the block is on disk. Returns its size."""
+    def append(self, block: Block, unsaved: int) -> int:
+        """On return the block is on disk. `unsaved` is how many bytes await a checkpoint. Returns the block's size."""
         packed = seal(msgpack.encode(block))
-        if shutil.disk_usage(self.folder).free < self._reserve + len(packed):
+        if shutil.disk_usage(self.folder).free < self._reserve + GROWTH * (unsaved + 3 * len(packed)):
             self._shrink(keep=0)
             self._sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             raise Unwritable(f"the disk that holds {self.folder} is full; free some space, or lower store.size")

@@ -115,7 +115,7 @@ def test_an_unprivileged_user_with_no_home_and_a_read_only_installation(mosquitt
         user = [program("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--no-new-privs"]
         user += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
         try:
-            daemon = rig.spawn(user, env={"HOME": "/nonexistent", "PATH": os.defpath})
+            daemon = rig.spawn(user, env={"HOME": "/nonexistent", "PATH": os.defpath, "NUMBA_OPT": "0"})
             wait_for(lambda: daemon.poll() is not None or "online" in rig.log, timeout=200)
             rig.publish(messages)
             wait_for(lambda: daemon.poll() is not None or rig.health()["estimates"] == len(expected), timeout=200)
