@@ -90,8 +90,8 @@ def _validation(training: "Training") -> list[str]:
     rehearsal = Rehearsal.of(paired)
     every, delay = format_duration(round(rehearsal.every)), format_duration(rehearsal.delay)
     timing = (
-        f"Lab results were taken to come every {every} and {delay} late; if the live lab is slower, set `lab.every` "
-        "and `lab.delay`. No result was known to its own estimate."
+        f"Lab results were taken to come every {every}, with a delay of {delay}. If the live lab is slower, "
+        "set `lab.every` and `lab.delay`. No result was known to its own estimate."
     )
     if paired.sensor.model.kind == "linear":
         return ["The equation is scored as given. If it was fitted to these results, the scores flatter.", timing]
