@@ -2,12 +2,9 @@
 
 import asyncio
 import logging
-import os
-import secrets
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, closing, suppress
-from pathlib import Path
 from typing import Any
 
 from softsensor.errors import ConfigError, UserError
@@ -16,7 +13,7 @@ from softsensor.service import reports, systemd, web
 from softsensor.service.alarms import Alarms
 from softsensor.service.connection import Delivery
 from softsensor.service.influxdb import Writer
-from softsensor.service.mqtt import Link
+from softsensor.service.mqtt import Link, own_client_id
 from softsensor.service.outbox import REFUSED, Outbox
 from softsensor.service.plant import Output, Plant
 from softsensor.service.setup import Setup
@@ -124,7 +121,7 @@ class Daemon:
             await self._drain()
 
     def _servers(self, settings: Settings) -> tuple[Link, Writer | None]:
-        client_id = settings.mqtt.client_id or _own_client_id(settings.state_dir)
+        client_id = settings.mqtt.client_id or own_client_id(settings.state_dir)
         link = Link(settings.mqtt, client_id, self._alarms, self._wake)
         return link, Writer(settings.influxdb) if settings.influxdb else None
 
@@ -191,9 +188,9 @@ class Daemon:
     def _tick(self) -> Tick | None:
         """While messages may be held up on their way to us, our clock must close no step."""
         since = self._link.online_since
-        return (
-            Tick(now(), since) if since and abs(now() - since) > CATCH_UP * SECOND and self.plant.wants_ticks else None
-        )
+        if since and abs(now() - since) > CATCH_UP * SECOND and self.plant.wants_ticks:
+            return Tick(now(), since)
+        return None
 
     def _send(self, output: Output) -> None:
         if self.settings.influxdb:
@@ -295,14 +292,3 @@ class Daemon:
             await wait(self._outbox.settled, DRAIN)
         waiting = f"; {self._outbox.backlog} lines await InfluxDB in the store" if self._outbox.backlog else ""
         log.info("stopped%s", waiting)
-
-
-def _own_client_id(folder: Path) -> str:
-    """It belongs to the state, and so survives a new host name or container. 23 characters suit every broker."""
-    path = folder / "client-id"
-    if not path.exists() or not path.read_text().strip():
-        with path.open("w") as file:
-            file.write(f"softsensor-{secrets.token_hex(6)}\n")
-            file.flush()
-            os.fsync(file.fileno())
-    return path.read_text().strip()

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import os
 import random
+import secrets
 import ssl
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
 from paho.mqtt.client import ConnectFlags, WebsocketConnectionError
 from paho.mqtt.reasoncodes import ReasonCode
@@ -25,6 +28,17 @@ LONGEST_GREETING = 5  # seconds
 SHORT_LIFE = 10  # seconds; several connections in a row this short suggest a twin
 MOST_UNSENT = 100_000  # messages of ours that a stalled broker may leave in memory
 UNSUPPORTED = "Unsupported protocol version"
+
+
+def own_client_id(folder: Path) -> str:
+    """It belongs to the state, and so survives a new host name or container. 23 characters suit every broker."""
+    path = folder / "client-id"
+    if not path.exists() or not path.read_text().strip():
+        with path.open("w") as file:
+            file.write(f"softsensor-{secrets.token_hex(6)}\n")
+            file.flush()
+            os.fsync(file.fileno())
+    return path.read_text().strip()
 
 
 class _Refused(Exception):
