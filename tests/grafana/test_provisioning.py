@@ -175,7 +175,7 @@ def test_every_panel_and_variable_has_data_for_awkward_assets(viewer):
                 answers = {asset: viewer.ask(target["query"], asset) for asset in assets}
                 rows = [row for answer in answers.values() for row in answer]
                 empty = [column for column in rows[0] if all(row[column] is None for row in rows)]
-                assert empty == (["value"] if HASTY in title and "heartbeat" in target["query"][:60] else []), target
+                assert empty == (["value"] if HASTY in title and '"rank"' in target["query"] else []), target
                 assert '"status"' in target["query"] or all(answers.get(asset, True) for asset in WELL), target
 
 

@@ -1,14 +1,17 @@
 """The page in headless Chromium, on a real daemon."""
 
+import json
 import re
 from urllib.parse import urlencode
 
+import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import softsensor
 from tests.page.works import BROKEN, HASTY, STEPS, UNHEARD, WELL
 from tests.servers import program
-from tests.service.rig import INPUTS, Rig, stream
+from tests.service.rig import INPUTS, START, Rig, reading_at, stream
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 expect.set_options(timeout=60_000)
@@ -133,3 +136,17 @@ def test_losing_the_broker_and_then_the_daemon_leaves_nothing_looking_current(tm
     expect(page.locator("#problems")).to_contain_text("No answer from the daemon")
     expect(page.locator("#rows .figure")).to_have_text("–")
     assert page.locator("#chart svg").evaluate("chart => getComputedStyle(chart).filter") == "grayscale(1)"
+
+
+def test_a_classifier_with_no_period_or_batch_shows_its_classes(tmp_path, mosquitto, visit):
+    rig, model = Rig(tmp_path, mosquitto), {"kind": "pls_da", "classes": ["thin", "thick"]}
+    rig.config["sensors"] = {"grade": {"topic": "plant/{asset}", "inputs": INPUTS, "model": model}}
+    rows = [{"time": START + 60_000 * step, **reading_at(0, step)} for step in range(300)]
+    softsensor.train(rig.save(), pl.DataFrame([row | {"grade": model["classes"][row["a"] > 5]} for row in rows]))
+    with rig.daemon() as running:
+        page = visit(running.daemon.url)
+        for steps, grade in ((rows[:1], "|".join(model["classes"])), (rows[1:6], "thick"), (rows[6:15], "thin")):
+            rig.publish(("plant/R0", json.dumps(row)) for row in steps)
+            expect(page.locator("#now .figure")).to_have_text(re.compile(grade))
+            expect(page.locator("#chart")).to_contain_text("thinthick")
+            assert "NaN" not in page.locator("#past").inner_html()

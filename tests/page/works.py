@@ -26,7 +26,10 @@ class Works(Rig):
 
     def __init__(self, folder, broker, influxdb=None):
         super().__init__(folder, broker, influxdb, **PATIENT, wait="1h")
-        self.config["sensors"] |= {HASTY: SENSOR | PATIENT, UNHEARD: SENSOR | {"topic": "far/{asset}", "lab": {}}}
+        self.config["sensors"] |= {
+            HASTY: SENSOR | PATIENT | {"wait": "0s"},
+            UNHEARD: SENSOR | {"topic": "far/{asset}", "lab": {}},
+        }
         self.train()
         self.start = (now() // 1000 - STEPS) * 1000
 

@@ -14,26 +14,42 @@ export const byId = (id) => document.getElementById(id);
 // Nodes are changed in place, so that a click, the focus or a selection survives a refresh.
 export function show(parent, ...children) {
   const wanted = fill(document.createDocumentFragment(), {}, children);
-  const old = [...parent.childNodes], fresh = [...wanted.childNodes];
+  const old = [...parent.childNodes],
+    fresh = [...wanted.childNodes];
   old.slice(fresh.length).forEach((node) => node.remove());
   fresh.forEach((node, place) => {
     const before = old[place];
     if (!before) parent.append(node);
     else if (before.isEqualNode(node)) return;
-    else if (node.nodeType === Node.TEXT_NODE || !before.cloneNode().isEqualNode(node.cloneNode())) before.replaceWith(node);
+    else if (node.nodeType === Node.TEXT_NODE || !before.cloneNode().isEqualNode(node.cloneNode()))
+      before.replaceWith(node);
     else show(before, ...node.childNodes);
   });
 }
 
 export function table(heads, rows) {
-  const line = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
-  return html("table", {}, line("th", heads), rows.map((cells) => line("td", cells)));
+  const line = (tag, cells) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell) => html(tag, {}, cell)),
+    );
+  return html(
+    "table",
+    {},
+    line("th", heads),
+    rows.map((cells) => line("td", cells)),
+  );
 }
 
 export function figure(number) {
   if (number == null) return "–";
   const size = Math.abs(number);
-  return size >= 1000 && size < 1e9 ? number.toFixed(0) : size && size < 1e-3 ? number.toExponential(2) : number.toPrecision(4);
+  return size >= 1000 && size < 1e9
+    ? number.toFixed(0)
+    : size && size < 1e-3
+      ? number.toExponential(2)
+      : number.toPrecision(4);
 }
 
 export const count = (number) => number.toLocaleString("en");
@@ -50,6 +66,10 @@ export const moment = (time) => `${day(time)} ${new Date(time).getFullYear()}, $
 
 export function ago(time, now) {
   const seconds = Math.abs(now - time) / 1000;
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.floor(seconds / size)} ${unit} ${time - now >= 1000 ? "ahead" : "ago"}`;
 }
