@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softsensor.arrays import PerAsset
+from softsensor.arrays import PerAsset, Records
 from softsensor.engine.recipes import Remade, fingerprint
 from softsensor.engine.sensor import SensorEngine
 from softsensor.packing import pack, unpack
 from softsensor.wording import listed
 
-FEATURES = "lags and totals"
+OPEN_STEPS, FEATURES = "open steps", "lags and totals"
 
 
 class Saved(NamedTuple):
@@ -27,7 +27,7 @@ def _sections(engine: SensorEngine) -> dict[str, tuple[int, list[PerAsset]]]:
     clock = (sensor.period, sensor.batch is not None)
     return {
         "batch age": (fingerprint(clock), [engine.aligner.clocks, conditioner.stepper.continuity.state]),
-        "open steps": (fingerprint(clock, channels, sensor.longest_wait), engine.aligner.open_steps),
+        OPEN_STEPS: (fingerprint(clock, channels, sensor.longest_wait), engine.aligner.open_steps),
         "input health": (fingerprint(clock, channels), [conditioner.health.state]),
         FEATURES: (fingerprint(clock, engine.recipe), [conditioner.features.program.state]),
         "remaining life": (
@@ -46,15 +46,16 @@ def _lesson(engine: SensorEngine) -> int:
 
 def save(engine: SensorEngine, everything: bool = False) -> Iterator[Saved]:
     """The state that has changed since the last call, or all of it."""
-    names = list(engine.assets)
+    names, aligner = list(engine.assets), engine.aligner
     slots = np.flatnonzero(engine.changed.rows[: len(names)] | everything)
     layout, columns = [], []
     for name, (meaning, parts) in _sections(engine).items():
         columns.append(np.hstack([part.as_bytes()[slots] for part in parts]))
         layout.append((name, meaning, columns[-1].shape[1]))
     for slot, state in zip(slots.tolist(), np.hstack(columns), strict=True):
-        batches = [(code, engine.aligner.batch_names[code]) for code in engine.aligner.batches_of(slot)]
-        yield Saved(names[slot], "signals", pack([layout, batches, state]))
+        batches = [(code, aligner.batch_names[code]) for code in aligner.batches_of(slot)]
+        cells = aligner.cells.rows[slot, aligner.occupied(slot)].view(np.uint8)
+        yield Saved(names[slot], "signals", pack([layout, batches, state, cells]))
     for slot in engine.desk.queues if everything else engine.desk.changed:
         state = [_lesson(engine), engine.desk.queues[slot], engine.corrector.learned.get(slot)]
         yield Saved(names[slot], "lab", pack(state))
@@ -87,7 +88,7 @@ def restore(engine: SensorEngine, saved: Iterable[Saved]) -> list[str]:
 
 def _restore_signals(
     engine: SensorEngine, sections: dict[str, tuple[int, list[PerAsset]]], asset: str,
-    layout: list[Any], batches: list[Any], state: Any,
+    layout: list[Any], batches: list[Any], state: Records, cells: Records,
 ) -> list[str]:  # fmt: skip
     slot, lost = engine.assets[asset], []
     engine.aligner.batch_names.update(batches)
@@ -100,6 +101,9 @@ def _restore_signals(
         for part in sections[name][1]:
             row = part.as_bytes()[slot]
             row[:], own = own[: len(row)], own[len(row) :]
+    if OPEN_STEPS not in lost:
+        ring = engine.aligner.cells.rows[slot]
+        ring[engine.aligner.occupied(slot)] = cells.view(ring.dtype)
     if FEATURES in lost:
         past, program = engine.conditioner.stepper.continuity.state.rows[slot], engine.conditioner.features.program
         remade = Remade(engine.sensor, engine.trained.profile, engine.history, asset, int(past["time"]))

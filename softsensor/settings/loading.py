@@ -16,6 +16,7 @@ from softsensor.wording import suggest
 LARGEST_FILE = 4 * 2**20
 MOST_VALUES = 1_000_000  # aliases can unfold a small file without end
 SECRET = re.compile("password|token|secret|url", re.IGNORECASE)
+PASTED = {"\N{NO-BREAK SPACE}": "replace its no-break spaces with plain ones", "```": "remove the ``` lines"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -41,14 +42,16 @@ def load_settings(path: str | Path) -> Settings:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise ConfigError(f"{path} is over {LARGEST_FILE // 2**20} MiB; is it really the configuration?")
-        given = yaml.load(path.read_bytes(), _Loader)
+        text = path.read_bytes()
+        given = yaml.load(text, _Loader)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         # The parser's own text quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; put quotes round a value that holds { or :, and indent with spaces" if error.context else ""
-        raise ConfigError(f"{path}, line {line}: {error.problem}{hint}") from None
+        hints = [hint for pasted, hint in PASTED.items() if pasted.encode() in text]
+        hints = hints or ["put quotes round a value that holds { or :, and indent with spaces"] * bool(error.context)
+        raise ConfigError("; ".join([f"{path}, line {line}: {error.problem}", *hints])) from None
     except yaml.YAMLError:
         raise ConfigError(f"{path} is not readable as text; save it as UTF-8") from None
     except RecursionError:

@@ -4,7 +4,7 @@ import os
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator
 
@@ -34,10 +34,12 @@ class Settings(Section):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str | None) -> str | None:
-        try:
-            return name and ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
-            raise ValueError("name a zone of the tz database, such as Europe/Berlin or UTC") from None
+        if name is None:
+            return None
+        zones = {zone.casefold(): zone for zone in available_timezones()}
+        if name.casefold() not in zones:
+            raise ValueError("name a zone of the tz database, such as Europe/Berlin or UTC")
+        return zones[name.casefold()]
 
     @field_validator("sensors")
     @classmethod

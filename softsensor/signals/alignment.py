@@ -49,8 +49,8 @@ class Aligner:
         self._inputs = np.stack([_channel_rules(one) for one in inputs])
         self.clocks, self._parked = PerAsset(CLOCK), PerAsset(ROW)
         self.channels = PerAsset(CHANNEL, len(inputs))
-        self._cells = PerAsset(CELL, sensor.longest_wait // self.period + 2, len(inputs))
-        self.open_steps = [self._parked, self.channels, self._cells]
+        self.cells = PerAsset(CELL, sensor.longest_wait // self.period + 2, len(inputs))
+        self.open_steps = [self._parked, self.channels]
         self.batch_names = {UNNAMED: "", ENDED: ""}
         self.refused: Counter[str] = Counter()
 
@@ -85,6 +85,12 @@ class Aligner:
         slots = np.flatnonzero(self.clocks.rows["latest"] != NEVER)
         return self._close(slots, self.clocks.rows["alive"][slots])
 
+    def occupied(self, slot: int) -> Ints:
+        """The rows of `cells` that may hold readings. A long wait makes the ring large, but it is mostly empty."""
+        clock = self.clocks.rows[slot]
+        first, last = int(clock["open"]) // self.period, -(-int(clock["latest"]) // self.period)
+        return np.arange(first, last + 1 if clock["open"] != NEVER else first) % self.cells.rows.shape[1]
+
     def batches_of(self, slot: int) -> list[int]:
         return [int(self.clocks.rows[slot]["batch"]), int(self._parked.rows[slot]["batch"])]
 
@@ -106,12 +112,12 @@ class Aligner:
         return self._run(rows, np.empty((0, len(self._inputs))))
 
     def _run(self, rows: Records, values: Floats) -> Steps:
-        room = len(rows) + 2 * self._cells.rows.shape[1] + 16
+        room = len(rows) + 2 * self.cells.rows.shape[1] + 16
         steps, means = np.empty(room, STEP.dtype), np.empty((room, len(self._inputs)))
         ages, counts = np.empty(means.shape, np.int64), np.zeros(len(REFUSALS) + 1, np.int64)
         done = 0
         while True:
-            state = (self.clocks.rows, self._parked.rows, self.channels.rows, self._cells.rows)
+            state = (self.clocks.rows, self._parked.rows, self.channels.rows, self.cells.rows)
             done = align(self._rules, self._inputs, rows, values, done, *state, steps, means, ages, counts)
             if done == len(rows):
                 break

@@ -48,7 +48,7 @@ class Stepper:
         self.aligner = Aligner(sensor, channel_settings(sensor, channels), pause)
         self.continuity = Continuity(sensor.period, pause, sensor.batch is not None)
         self._running = Program([sensor.running], channels, {}, None) if sensor.running else None
-        self.state = [self.aligner.clocks, self.continuity.state, *self.aligner.open_steps]
+        self.state = [self.aligner.clocks, self.continuity.state, self.aligner.cells, *self.aligner.open_steps]
 
     def running_steps(self, steps: Steps) -> tuple[Steps, Sequence]:
         if not self._running:

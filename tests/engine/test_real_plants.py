@@ -65,9 +65,12 @@ def test_a_failed_probe_in_a_refinery_is_named(case, kind, fault):
 
 
 @pytest.mark.parametrize("kind", ["rpls", "auto"])
-@pytest.mark.parametrize("rows", [(5, 40, 70), (12, 33, 86), (1, 29, 58)])
-def test_three_tenfold_typos_do_little_harm(case, kind, rows):
+@pytest.mark.parametrize("rows", [(5, 40, 70), (12, 33, 86), (0, 29, 58)])
+def test_three_tenfold_typos_cost_only_those_results(case, kind, rows):
     plant = case("pensim", kind)
     lab = plant.table("test_lab")
-    mistyped = lab.with_columns(pl.col("penicillin") * np.where(np.isin(np.arange(len(lab)), rows), 10, 1))
-    assert plant.rmse(plant.replay(lab=mistyped)) < 1.15 * plant.rmse(plant.replay())
+    slipped = np.isin(np.arange(len(lab)), rows)
+    estimates = plant.replay(lab=lab.with_columns(pl.col("penicillin") * np.where(slipped, 10, 1)))
+    assert estimates["value"].equals(plant.replay(lab=lab.filter(~slipped))["value"])
+    if rows[0]:  # a batch's first result tells the most, and merely lacking those three costs more
+        assert plant.rmse(estimates) < 1.15 * plant.rmse(plant.replay())

@@ -38,6 +38,8 @@ def load(tmp_path):
         ("topic: plant/{unit}", "only {asset} and {batch}"),
         ("inputs: [c]", "line 4: 'inputs' is set twice"),
         ("topic: {asset}/data", "line 4"),
+        ("period:\xa01s\n    batch: b", "no-break spaces"),
+        ("period: 1s\n```", "remove the ``` lines"),
     ],
 )
 def test_an_error_names_the_setting_the_value_and_the_remedy(load, setting, message):
