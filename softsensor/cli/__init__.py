@@ -20,6 +20,7 @@ COMMANDS = {
     "models": "List, promote, shadow or roll back model versions",
     "explain": "Show how a past estimate came about",
     "export": "Write stored estimates to a file",
+    "assets": "Hand assets to another daemon with their learned state",
     "grafana": "Write Grafana dashboards and alerts for your sensors",
     "publish": "Play recorded data to the broker, as the plant would",
     "simulate": "Write recorded batches of a simulated plant",

@@ -69,7 +69,8 @@ def restore(engine: SensorEngine, saved: Iterable[Saved]) -> list[str]:
     reset: defaultdict[str, list[str]] = defaultdict(list)
     sections, lesson = _sections(engine), _lesson(engine)
     for asset, part, state in sorted(saved, key=lambda one: one.part != "signals"):
-        slot = engine.slot(asset)
+        if (slot := engine.slot(asset)) < 0:
+            continue
         if part == "signals":
             for name in _restore_signals(engine, sections, asset, *unpack(state)):
                 reset[f"{name} started afresh"].append(asset)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from softsensor.signals.stepping import ENDED
 from softsensor.times import NEVER
 
 MOST_ASSETS = 100_000
+FOREIGN, TOO_MANY = -1, -2  # in place of a slot
 _NUMBERS = ("value", "lower", "upper", "raw", "bias", "score", "remaining", "remaining_lower", "spread", "last_lab")
 
 
@@ -68,6 +70,7 @@ class SensorEngine:
         self.changed = PerAsset(np.array(False))  # since the last checkpoint
         self.assets: dict[str, int] = {}  # each one's slot
         self._names = PerAsset(np.array("", object))
+        self._owns = lru_cache(MOST_ASSETS)(sensor.owns)
         self._judge = Judge(profile.channels, trained.target)
         self._nothing = self._blank(self.conditioner(self.aligner.finish()))
 
@@ -94,16 +97,16 @@ class SensorEngine:
             case Readings():
                 slots = self.slots(event.asset)
                 if (slots < 0).any():
-                    self.refused["too_many_assets"] += int((slots < 0).sum())
+                    self.refused.update(+Counter(too_many_assets=int((slots == TOO_MANY).sum())))
                     event, slots = event[slots >= 0], slots[slots >= 0]
                 self.changed.rows[slots] = True
                 return self._estimate(self.aligner.feed(slots, event))
             case Tick():
                 return self._estimate(self.aligner.tick(event.time), event.listening_since)
             case LabResult():
-                if (slot := self.slot(event.asset)) < 0:
+                if (slot := self.slot(event.asset)) == TOO_MANY:
                     self.refused["too_many_assets"] += 1
-                else:
+                elif slot != FOREIGN:
                     self.desk.receive(slot, event, int(self.aligner.clocks.rows["open"][slot]))
                     self._apply_due(slot)
                 return self._nothing
@@ -141,10 +144,12 @@ class SensorEngine:
         )
 
     def slot(self, asset: str) -> int:
-        """A new asset gets the next one, or -1 past the limit."""
+        """A new asset gets the next one, or else FOREIGN or TOO_MANY."""
         if asset not in self.assets:
+            if not self._owns(asset):
+                return FOREIGN
             if len(self.assets) == MOST_ASSETS:
-                return -1
+                return TOO_MANY
             self.assets[asset] = len(self.assets)
             for part in (
                 *self.conditioner.state,

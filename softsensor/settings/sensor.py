@@ -110,6 +110,9 @@ class Bias(Section):
 class Sensor(Section):
     inputs: dict[Name, Input] = Field(min_length=1, max_length=MOST_CHANNELS, description="Names, or name: settings")
     topic: Topic | None = Field(None, description="Where the inputs arrive; `{asset}` stands for one level")
+    assets: list[str] = Field(
+        ["*"], min_length=1, description='Patterns of the assets to estimate; `"!R7"` leaves one out'
+    )
     payload: Payload = Field(Payload(), description="Layout of the messages")
     period: Span | None = Field(None, description="Time between estimates; without it, one per message")
     wait: Duration | None = Field(None, description="How long a step waits, in message time, for a lagging input")
@@ -214,6 +217,11 @@ class Sensor(Section):
             for name, one in self.inputs.items()
             if name != BATCH_AGE
         }
+
+    def owns(self, asset: str) -> bool:
+        """The last pattern that matches decides. A list that opens with an exception starts from all assets."""
+        verdicts = [not one.startswith("!") for one in self.assets if fnmatchcase(asset, one.removeprefix("!"))]
+        return verdicts[-1] if verdicts else self.assets[0].startswith("!")
 
     def topic_of(self, name: str) -> str | None:
         return self.inputs[name].topic or self.topic
