@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import monotonic
 
+import click
 import polars as pl
 from amqtt.broker import Broker
 
@@ -33,24 +33,23 @@ BEGAN = timedelta(days=17)  # before now, so that the batch and its last lab res
 PATIENCE = 120  # seconds
 
 
-def demonstrate(seconds: float) -> None:
+def demonstrate(folder: Path, seconds: float) -> None:
     """The live batch is spread over `seconds`; with 0 it goes at full speed, and only its score is shown."""
-    with TemporaryDirectory(prefix="softsensor-demo-") as folder:
-        path = Path(folder, "softsensor.yaml")
-        path.write_text(f"state_dir: state\n{example_settings(PLANT)}", encoding="utf-8")
-        settings = load_settings(path)
+    path = folder / "softsensor.yaml"
+    path.write_text(f"state_dir: state\n{example_settings(PLANT)}", encoding="utf-8")
+    settings = load_settings(path)
 
-        print("Simulating a penicillin plant. The first run also compiles, which takes a little while.", flush=True)
-        history = simulate(PLANT)
-        batches = history.data["batch"].n_unique()
-        print(f"Training on {batches} past batches and {history.lab.height} lab samples.", flush=True)
-        api.train(settings, history.data, history.lab)
+    click.echo("Simulating a penicillin plant. The first run also compiles, which takes a little while.")
+    history = simulate(PLANT)
+    batches = history.data["batch"].n_unique()
+    click.echo(f"Training on {batches} past batches and {history.lab.height} lab samples.")
+    api.train(settings, history.data, history.lab)
 
-        live = simulate(PLANT, 1, LIVE_SEED, [f"frozen:{PROBE}"], start=datetime.now(UTC) - BEGAN)
-        live.lab[MISTYPED, SENSOR] *= 10
-        data, lab = (table.with_columns(asset=pl.lit(ASSET)) for table in (live.data, live.lab))
-        recorder = Recorder(settings, live, SENSOR, PROBE, tracing=seconds > 0)
-        asyncio.run(_stream(settings, read(settings, data, lab), recorder, seconds))
+    live = simulate(PLANT, 1, LIVE_SEED, [f"frozen:{PROBE}"], start=datetime.now(UTC) - BEGAN)
+    live.lab[MISTYPED, SENSOR] *= 10
+    data, lab = (table.with_columns(asset=pl.lit(ASSET)) for table in (live.data, live.lab))
+    recorder = Recorder(settings, live, SENSOR, PROBE, tracing=seconds > 0)
+    asyncio.run(_stream(settings, read(settings, data, lab), recorder, seconds))
     recorder.score()
 
 
@@ -79,7 +78,7 @@ async def _play(
     async with asyncio.timeout(PATIENCE + seconds):
         while not daemon.health().online:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
-        print(f"Streaming an unseen batch through a broker at {daemon.settings.mqtt.url} to the daemon.")
+        click.echo(f"Streaming an unseen batch through a broker at {daemon.settings.mqtt.url} to the daemon.")
         recorder.begin(daemon.url)
         moments, began = list(encode(daemon.settings, recordings)), monotonic()
         for number, (_, messages) in enumerate(moments):

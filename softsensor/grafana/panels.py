@@ -21,7 +21,7 @@ def board(
     title: str, uid: str, span: str, panels: Sequence[timeseries.Panel | table.Panel | stat.Panel]
 ) -> dashboard.Dashboard:
     others = dashboard.DashboardLink("Soft sensors").type(parts.DashboardLinkType.DASHBOARDS).tags([TAG])
-    others.build().placement = None  # in plain view, not in a menu
+    others.build().placement = None  # type: ignore[assignment]  # in plain view, not in a menu
     built = dashboard.Dashboard(title).uid(uid).tags([TAG]).time(f"now-{span}", "now").refresh("30s")
     built.tooltip(parts.DashboardCursorSync.CROSSHAIR).link(others.as_dropdown(True).include_vars(True))
     for number, panel in enumerate(panels, 1):
