@@ -148,6 +148,8 @@ class Connection:
     def _cork(self, corked: bool) -> None:
         if self._socket and sys.platform == "linux":
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, corked)
+            # Sending makes the kernel delay its TCP acknowledgements, and Mosquitto holds small packets back for those.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, not corked)
 
     def close(self) -> None:
         if self._socket:

@@ -35,6 +35,7 @@ def flooding(broker):
             answered += len(answers)
 
     with socket.create_connection(("127.0.0.1", broker.port)) as link:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         link.sendall(CONNECT)
         threading.Thread(target=count_answers, daemon=True).start()
         yield send
