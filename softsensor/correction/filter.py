@@ -21,11 +21,11 @@ from softsensor.times import NEVER
 CONSTANT, AGE = -1, -2  # in place of a column: the term 1, and the milliseconds since the batch began
 TIME, BATCH, COUNT, RESULT, OUTPUTS = range(5)  # columns of a table of results; OUTPUTS is the first of several
 _STREAK, _WEIGHTS = 2, 3
-_COLUMN, _ORIGIN, _MEMORY, _PER_BATCH, _PRIOR = range(5)
+_COLUMN, _ORIGIN, _VARIANCE, _MEMORY, _PER_BATCH = range(5)
 
-# The streak is a running mean of surprises, in standard errors. Chance takes it past SHIFTED once in 500 results,
-# one result alone never does, and two that are far off on the same side always do.
-STREAK_RATE, LARGEST_SURPRISE, SHIFTED = 0.3, 4.0, 1.3
+# The streak is a running mean of surprises, in standard errors. Neither chance nor one wild result takes it past
+# SHIFTED, but two in a row that are far off on the same side do.
+STREAK_RATE, LARGEST_SURPRISE, SHIFTED = 0.3, 5.0, 2.0
 
 
 @storable
@@ -38,14 +38,11 @@ class BiasFilter:
     noise: float  # variance of what no correction can foresee, the lab's own error included
     gain: float = np.nan  # NaN follows the variances
     pivot: float = 0.0  # the term of column 0 is the raw estimate less this
-    coupling: float = 0.0  # covariance of the last two weights, with which their sum can be a smooth trend
 
     @cached_property
     def _terms(self) -> Floats:
-        prior = np.diag(self.variance).astype(float)
-        if self.coupling:
-            prior[-1, -2] = prior[-2, -1] = self.coupling
-        return np.column_stack([self.column, self.pivot * (self.column == 0), self.memory, self.per_batch, prior])
+        origin = self.pivot * (self.column == 0)
+        return np.column_stack([self.column, origin, self.variance, self.memory, self.per_batch]).astype(float)
 
     def start(self) -> Floats:
         size = len(self.column)
@@ -67,7 +64,9 @@ class BiasFilter:
 
 
 @kernel
-def _carry(terms: Floats, state: Floats, time: float, batch: float, outputs: Floats, term: Floats, kept: Floats) -> None:
+def _carry(
+    terms: Floats, state: Floats, time: float, batch: float, outputs: Floats, term: Floats, kept: Floats
+) -> None:
     """Fill `term` with the terms, and `kept` with the share of each weight that lasts from the state's time."""
     share = 0.0
     for j in range(len(terms)):
@@ -80,15 +79,14 @@ def _carry(terms: Floats, state: Floats, time: float, batch: float, outputs: Flo
 
 @kernel
 def _forecast(terms: Floats, gain: float, state: Floats, term: Floats, kept: Floats) -> tuple[float, float]:
-    size, bias = len(terms), 0.0
-    variance = 2 * terms[size - 1, _PRIOR + size - 2] * term[size - 1] * term[size - 2] if size > 1 else 0.0
+    size, bias, variance = len(terms), 0.0, 0.0
     for j in range(size):
         bias += term[j] * state[_WEIGHTS + j] * (kept[j] if np.isnan(gain) else kept[j] > 0)
         kept[j] *= term[j]
         learned, row = state[_WEIGHTS + size + j * size :], 0.0
         for k in range(j):
             row += learned[k] * kept[k]
-        variance += term[j] ** 2 * terms[j, _PRIOR + j] + kept[j] * (2 * row + learned[j] * kept[j])
+        variance += term[j] ** 2 * terms[j, _VARIANCE] + kept[j] * (2 * row + learned[j] * kept[j])
     return bias, max(variance, 0.0)
 
 
@@ -105,10 +103,10 @@ def _absorb(terms: Floats, noise: float, gain: float, state: Floats, results: Fl
         for j in range(size):
             weights[j] *= kept[j] if np.isnan(gain) else kept[j] > 0
             surprise -= term[j] * weights[j]
-            row, total = learned[j * size :], 0.0
+            row, total = learned[j * size :], terms[j, _VARIANCE] * term[j]
             for k in range(size):
                 row[k] *= kept[j] * kept[k]
-                total += (row[k] + terms[j, _PRIOR + k]) * term[k]
+                total += row[k] * term[k]
             leverage[j] = total
             variance += term[j] * total
         if not np.isnan(gain):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from inspect import signature
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,16 +11,17 @@ from softsensor.arrays import Floats
 from softsensor.correction.filter import AGE, CONSTANT, OUTPUTS, RESULT, BiasFilter
 from softsensor.correction.scoring import NINETY_PERCENT
 from softsensor.models.blend import Blend
+from softsensor.models.contract import Classifier, Model
 from softsensor.training.paired import Paired
 from softsensor.training.rehearsal import Rehearsal
 from softsensor.training.samples import Fit
 
-K = dict(sd=1.7, nu=0, trend=0.1, dis=0.3, cal=0, it=10)
 MOST_RESULTS = 2500  # the latest ones, on which the filter is tuned
-RESULTS_PER_INTERVAL = 6
+RESULTS_PER_INTERVAL, FEWEST_THINNED = 6, 100
 FEWEST_RESULTS = 3
 EWMA_WEIGHTS = (0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
-CLEARLY_BETTER = 0.9  # the share of the Kalman filter's squared error that a simpler correction must get below
+LEEWAY = 1.5  # standard deviation of the logarithm of a setting, before any result
+TAILS = 8  # Student's degrees of freedom; a few wild results must not decide the tuning
 
 
 @dataclass(frozen=True)
@@ -48,23 +50,33 @@ def tune_bias(paired: Paired, fit: Fit) -> Correction:
         "none": replace(level, gain=0.0),
     }
     errors = {kind: replay.error(bias) for kind, bias in filters.items()}
-    best = min(errors, key=lambda kind: errors[kind] * (CLEARLY_BETTER if kind == "kalman" else 1))
+    # Only the Kalman filter can follow a change that history lacks, so the others must beat it by more than chance.
+    handicap = 1 + 3 / np.sqrt(replay.evidence)
+    best = min(errors, key=lambda kind: errors[kind] * (1 if kind == "kalman" else handicap))
     filters = {kind: replay.calibrated(bias) for kind, bias in filters.items()}
     filters["auto"] = filters[best]
 
-    settings, usual = paired.sensor.bias, np.full(len(whole.y), whole.y.mean())
+    settings, usual = paired.sensor.bias, np.full(len(whole.y), usual_result(whole.y, fit.model))
     configured = replace(filters[settings.kind], gain=settings.weight or filters[settings.kind].gain)
     corrected[known] = outputs[:, 0] + whole.play(configured, whole.table(outputs))[0][0]
     last_lab[known] = usual + whole.play(replace(level, gain=1.0), whole.table(usual))[0][0]
+    if isinstance(fit.model, Classifier):
+        return Correction(dict.fromkeys(filters, filters["none"]), fit.held_out[:, 0], last_lab.round(), [])
     return Correction(filters, corrected, last_lab, [_note(errors, filters["ewma"].gain, best, settings.kind)])
+
+
+def usual_result(y: Floats, model: Model) -> float:
+    """The best guess before any result: the mean, or the commonest class."""
+    return float(np.bincount(y.astype(int)).argmax() if isinstance(model, Classifier) else y.mean())
 
 
 class Replay:
     """Tries filters on a model's held-out outputs."""
 
     def __init__(self, rehearsal: Rehearsal, outputs: Floats) -> None:
-        rows = rehearsal.thinned(RESULTS_PER_INTERVAL)[-MOST_RESULTS:]
+        rows = rehearsal.thinned(RESULTS_PER_INTERVAL, FEWEST_THINNED)[-MOST_RESULTS:]
         self._rehearsal = rehearsal[rows]
+        self.evidence = self._rehearsal.live_results
         self._table = self._rehearsal.table(outputs[rows])
         self._residuals = self._table[:, RESULT] - self._table[:, OUTPUTS]
         self._variance = float(np.mean(self._residuals**2) + 1e-12 * np.mean(rehearsal.y**2)) or 1.0
@@ -80,13 +92,18 @@ class Replay:
     def calibrated(self, bias: BiasFilter) -> BiasFilter:
         """Scaled so that its interval would have held 90% of the results."""
         misses, variances = self.misses(bias)
-        factor = max(float(np.quantile(np.abs(misses) / np.sqrt(variances), 0.9)) / NINETY_PERCENT, 1e-3) ** 2
-        return replace(bias, variance=bias.variance * factor, noise=bias.noise * factor, coupling=bias.coupling * factor)
+        share = min(0.9 * (1 + 1 / len(misses)), 1)  # a few results understate the spread of those to come
+        factor = max(float(np.quantile(np.abs(misses) / np.sqrt(variances), share)) / NINETY_PERCENT, 1e-3) ** 2
+        return replace(bias, variance=bias.variance * factor, noise=bias.noise * factor)
 
     def level(self) -> BiasFilter:
         """The likeliest filter with one drifting offset."""
         variance, every = self._variance, self._rehearsal.every
-        return self._likeliest(lambda f: _level(0.5 * variance * f[0], 10 * every * f[1], 0.2 * variance * f[2]), 3)
+
+        def build(offset: float, memory: float, noise: float) -> BiasFilter:
+            return _level(0.5 * variance * offset, 10 * every * memory, 0.2 * variance * noise)
+
+        return self._likeliest(build)
 
     def kalman(self, members: int = 0) -> BiasFilter:
         """The likeliest filter with every term. The outputs may be those of a blend with this many members."""
@@ -94,43 +111,40 @@ class Replay:
         span, batches, y = rehearsal.span, rehearsal.batches, rehearsal.y
         disagreements, directions = np.split(np.arange(1, self._table.shape[1] - OUTPUTS), [members])
 
-        def build(f: Floats) -> BiasFilter:
-            slower, trend = f**0.6, K["trend"] * variance * f[11]
+        def build(
+            lasting: float, offset: float, scale: float, slope: float, reweighing: float, tilt: float, noise: float,
+            offset_memory: float, scale_memory: float, reweighing_memory: float, tilt_memory: float,
+        ) -> BiasFilter:  # fmt: skip
             # Columns, variance, time constant, and whether a new batch starts afresh.
             groups = [
-                ([CONSTANT], 0.1 * variance * f[0], 10 * span, False),
-                ([CONSTANT], 0.3 * variance * f[1], 3 * rehearsal.every * slower[2], True),
-                ([0], 0.05 * variance * f[3] / (y.var() or 1), 2 * span * slower[4], True),
-                ([AGE] * batches, 0.1 * variance * f[5] / span**2, 2 * span * slower[4], True),
-                (disagreements, K["dis"] * f[6], span * slower[7], True),
-                (directions, 0.1 * variance * f[8] / max(len(directions), 1), span * slower[9], True),
-                # Two weights that the same noise drives in opposite ways. Their sum is smooth, with variance `trend`.
-                ([CONSTANT], 6 * trend, 0.4 * span * slower[12], True),
-                ([CONSTANT], 3 * trend, 0.2 * span * slower[12], True),
+                ([CONSTANT], 0.0, np.inf, True),  # at rest until the results show a shift
+                ([CONSTANT], 0.1 * variance * lasting, 10 * span, False),
+                ([CONSTANT], 0.3 * variance * offset, 3 * rehearsal.every * offset_memory**0.6, True),
+                ([0], 0.05 * variance * scale / (y.var() or 1), 2 * span * scale_memory**0.6, True),
+                ([AGE] * batches, 0.1 * variance * slope / span**2, 2 * span * scale_memory**0.6, True),
+                (disagreements, 0.1 * reweighing, span * reweighing_memory**0.6, True),
+                (directions, 0.1 * variance * tilt / max(len(directions), 1), span * tilt_memory**0.6, True),
             ]
             columns, *rest = zip(*groups, strict=True)
             variances, memories, per_batch = (np.repeat(values, [len(own) for own in columns]) for values in rest)
             return BiasFilter(
                 np.concatenate(columns).astype(np.int64), variances, memories, per_batch,
-                noise=variance * (0.1 * f[10] + 1e-3), pivot=float(y.min() if batches else y.mean()), coupling=-4 * trend,
+                noise=variance * (0.1 * noise + 1e-3), pivot=float(y.min() if batches else y.mean()),
             )  # fmt: skip
 
-        return self._likeliest(build, 13)
+        return self._likeliest(build)
 
-    def _likeliest(self, build: Callable[[Floats], BiasFilter], count: int) -> BiasFilter:
-        """`build` takes factors on its usual settings. With few results they stay near 1."""
-        evidence = np.mean([fed.sum() for fed in self._rehearsal.schedules])
+    def _likeliest(self, build: Callable[..., BiasFilter]) -> BiasFilter:
+        """Each parameter of `build` is a factor on a usual setting. With few results they stay near 1."""
 
         def cost(logarithms: Floats) -> float:
-            misses, variances = self.misses(build(np.exp(K["sd"] * logarithms)))
-            z = misses**2 / variances
-            if K["nu"]: z = (K["nu"] + 1) * np.log1p(z / K["nu"])
-            surprise = np.mean(np.log(variances / self._variance) + z)
-            return float(evidence * surprise + logarithms @ logarithms) / 2
+            misses, variances = self.misses(build(*np.exp(LEEWAY * logarithms)))
+            surprises = np.log(variances / self._variance) + (TAILS + 1) * np.log1p(misses**2 / variances / TAILS)
+            return float(self.evidence * surprises.mean() + logarithms @ logarithms) / 2
 
-        options = {"maxiter": K["it"], "ftol": 1e-4, "eps": 1e-4}
+        count, options = len(signature(build).parameters), {"maxiter": 10, "ftol": 1e-4, "eps": 1e-4}
         found = minimize(cost, np.zeros(count), method="L-BFGS-B", bounds=[(-6, 6)] * count, options=options)
-        return build(np.exp(K["sd"] * found.x))
+        return build(*np.exp(LEEWAY * found.x))
 
 
 def _level(variance: float, memory: float, noise: float, gain: float = np.nan) -> BiasFilter:

@@ -39,12 +39,19 @@ class Rehearsal:
         return cls(paired.y[:, 0], steps.time, steps.slot, run, steps.batch_start, batches, every, delay, float(span))
 
     def __getitem__(self, rows: Ints | Bools) -> Self:
-        return replace(self, **{name: getattr(self, name)[rows] for name in ("y", "time", "asset", "run", "batch_start")})
+        return replace(
+            self, **{name: getattr(self, name)[rows] for name in ("y", "time", "asset", "run", "batch_start")}
+        )
 
-    def thinned(self, per_interval: float) -> Ints:
-        """The positions of results that are no denser than this many for each lab interval."""
-        slot = (self.time - self.time[0]) // (self.every / per_interval)
-        return np.flatnonzero((np.diff(slot, prepend=-1) != 0) | (np.diff(self.run, prepend=-1) != 0))
+    def thinned(self, per_interval: int, fewest: int) -> Ints:
+        """The positions of about `per_interval` results in each lab interval, or more to make up `fewest`."""
+        spacing, new_run = self.every / per_interval, np.diff(self.run, prepend=-1) != 0
+        while spacing >= 1 and len(self.y) > fewest:
+            rows = np.flatnonzero(new_run | (np.diff((self.time - self.time[0]) // spacing, prepend=-1) != 0))
+            if len(rows) >= fewest:
+                return rows
+            spacing /= 2
+        return np.arange(len(self.y))
 
     @cached_property
     def schedules(self) -> list[Bools]:
@@ -63,6 +70,11 @@ class Rehearsal:
             if not any((fed != other).mean() < 0.1 * fed.mean() for other in schedules):
                 schedules.append(fed)
         return schedules
+
+    @property
+    def live_results(self) -> float:
+        """How many results the live lab would have drawn."""
+        return max(float(np.sum(self.schedules)) / len(self.schedules), 1)
 
     def table(self, outputs: Floats) -> Floats:
         """The results beside a model's outputs, as the filter takes them."""

@@ -14,7 +14,7 @@ from softsensor.settings.sensor import Sensor
 from softsensor.signals.features import configured_formulas
 from softsensor.training import kinds
 from softsensor.training.auto import fit_auto
-from softsensor.training.bias import Correction, tune_bias
+from softsensor.training.bias import Correction, tune_bias, usual_result
 from softsensor.training.course import learn_course
 from softsensor.training.paired import Paired
 from softsensor.training.samples import Fit, Samples
@@ -35,7 +35,8 @@ def train_sensor(name: str, sensor: Sensor, recordings: dict[str, Recording]) ->
     others = [recordings[target].lab for target in sensor.targets if target != name]
     paired = Paired(sensor, recordings[name], others)
     if not len(paired.y) and sensor.model.kind != "linear":
-        raise DataError(f"there are no lab results: give --lab a file with the column {sensor.lab.column or sensor.lab.field or name!r}")
+        column = sensor.lab.column or sensor.lab.field or name
+        raise DataError(f"there are no lab results: give --lab a file with the column {column!r}")
     if sensor.model.kind == "auto":
         formulas, fit = fit_auto(paired)
         samples = paired.samples(formulas)
@@ -44,28 +45,27 @@ def train_sensor(name: str, sensor: Sensor, recordings: dict[str, Recording]) ->
         samples = paired.samples(formulas)
         fit = kinds.fit(sensor.model, samples)
     correction = tune_bias(paired, fit)
-    filters = correction.filters
-    if isinstance(fit.model, Classifier):
-        filters = dict.fromkeys(filters, filters["none"])
     record = _record(paired, fit, correction)
     profile, settings = paired.profile(formulas, fit.model), sensor.model_dump(mode="json", exclude_unset=True)
     target = _target(paired, fit, correction)
-    trained = Trained(name, settings, profile, fit.model, filters, target, learn_course(paired), record=record)
+    trained = Trained(
+        name, settings, profile, fit.model, correction.filters, target, learn_course(paired), record=record
+    )
     return Training(trained, paired, samples, fit, correction)
 
 
 def _target(paired: Paired, fit: Fit, correction: Correction) -> Target:
-    y = paired.y[:, 0]
+    y = np.delete(paired.y[:, 0], fit.findings.get("mistyped", []))
     if not len(y):
         return Target(np.nan, np.inf, -np.inf, validated=False)
     if isinstance(fit.model, Classifier):
-        return Target(np.bincount(y.astype(int)).argmax().item(), np.inf, 0.0, validated=False)
+        return Target(usual_result(y, fit.model), np.inf, 0.0, validated=False)
     validated = bool(np.isfinite(correction.corrected).any())
     return Target(float(y.mean()), float(y.std()) or np.inf, float(y.min()), validated)
 
 
 def _record(paired: Paired, fit: Fit, correction: Correction) -> dict[str, object]:
-    corrected = fit.held_out[:, 0] if isinstance(fit.model, Classifier) else correction.corrected
+    corrected = correction.corrected
     contenders = {"corrected": corrected, "uncorrected": fit.held_out[:, 0], "last lab result": correction.last_lab}
     scored = np.isfinite(corrected)
     return {

@@ -1,121 +1,113 @@
 """`kind: auto`. Fits simple and rich models, and weighs each by its held-out error after bias correction."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from softsensor.arrays import Floats, Ints
-from softsensor.models.blend import Blend
-from softsensor.models.linear import Linear
+from softsensor.arrays import Ints
 from softsensor.models.wrappers import Selected
 from softsensor.progress import progress
 from softsensor.settings.models import Pls
 from softsensor.signals.features import configured_formulas
 from softsensor.training import kinds
+from softsensor.training.auto.account import describe
+from softsensor.training.auto.blending import corrected_errors, join, main_directions, weigh
 from softsensor.training.auto.candidates import Pool, gather
-from softsensor.training.auto.members import Member, Results, fit_pls, fit_process, fit_trees
-from softsensor.training.auto.spectra import fit_spectrum
+from softsensor.training.auto.members import Member, Results
+from softsensor.training.auto.roster import SIMPLE, roster
 from softsensor.training.auto.typos import find_typos
-from softsensor.training.bias import Replay
-from softsensor.training.kinds.bases import pca_basis
 from softsensor.training.kinds.folds import subset
 from softsensor.training.kinds.screening import constant, screen
-from softsensor.training.paired import Paired
+from softsensor.training.paired import FOLDS, Paired
 from softsensor.training.rehearsal import Rehearsal
-from softsensor.training.samples import Fit
+from softsensor.training.samples import Fit, Samples
 
-K = dict(pm=2, least=0.03, skip="", margin=0, cache=None)
-FOLDS = 5
-MOST_RESULTS = 4000
-FEWEST_FOR_CURVES = 12
-MOST_DIRECTIONS = 10
+MOST_RESULTS, STRETCHES = 10_000, 20
+MOST_FITS = 3
+LARGEST_FOLD = 0.75  # of the results
 
 
 def fit_auto(paired: Paired) -> tuple[list[str], Fit]:
     """The formulas that were chosen, and the fit that takes them."""
-    own = configured_formulas(paired.sensor)
-    samples, whole = paired.samples(own), Rehearsal.of(paired)
-    if not whole.batches:
-        samples = replace(samples, fold=np.arange(len(whole.y)) * 2 * FOLDS // len(whole.y) % FOLDS)
-    screened = screen(samples, with_gaps=False)
+    own, rehearsal = configured_formulas(paired.sensor), Rehearsal.of(paired)
+    samples = paired.samples(own)
+    screened = screen(_refolded(samples, rehearsal), with_gaps=False)
     if constant(screened.samples.y)[0]:
         return own, kinds.fit(Pls(), samples)
-    rehearsal = whole[screened.rows]
-    pool = gather(paired, screened, rehearsal)
-    overview = pool.x[:, np.concatenate([pool.present, *pool.spectra])]
-    basis = pca_basis(overview, rehearsal.y[:, None], MOST_DIRECTIONS, True)
-    typos = find_typos(rehearsal, basis.scores(overview)) 
-    rows = np.flatnonzero(~typos)
-    results = Results(rehearsal[rows], subset(screened.samples, rows).fold)
-    pool = replace(pool, x=pool.x[rows])
-    recipes = {k: v for k, v in _recipes(pool, results) if k not in K["skip"].split(",")}
-    members = {}
-    with threadpool_limits(1), progress("Fitting models", len(recipes)) as advance:
-        for name, (columns, learn) in recipes.items():
-            go = lambda: learn(np.ascontiguousarray(pool.x[:, columns]))
-            member = K["cache"](name, go) if K["cache"] else go()
-            members[name] = replace(member, columns=columns[member.columns])
+    notes = screened.notes
+    if len(few := _enough(rehearsal[screened.rows])) < len(screened.rows):
+        notes.append(f"To save time, {len(few):,} of the {len(screened.rows):,} lab results are used.")
+        screened = replace(screened, samples=subset(screened.samples, few), rows=screened.rows[few])
+    rows, rehearsal = screened.rows, rehearsal[screened.rows]
+
+    # On matrices this small, more threads only wait for each other.
+    with threadpool_limits(1):
+        pool = gather(paired, screened, rehearsal.every)
+        directions = Selected(pool.instant, main_directions(pool.x[:, pool.instant], rehearsal.y))
+        places = directions.evaluate(pool.x)
+        typos = find_typos(rehearsal, places)
+        for fits_left in reversed(range(MOST_FITS)):  # a mistake can hide behind a larger one
+            sound = np.flatnonzero(~typos)
+            results = Results(rehearsal[sound], subset(screened.samples, sound).fold)
+            members, shares = _contest(replace(pool, x=pool.x[sound]), results)
+            weights, estimates = np.array([*shares.values()]), np.column_stack([one.held_out for one in members])
+            more = find_typos(results.rehearsal, places[sound], estimates @ weights)
+            if not fits_left or not more.any():
+                break
+            typos[sound] = more
+    if typos.any():
+        notes.append(f"Lab results left out as likely mistakes: {typos.sum()} of {len(typos)}.")
+
+    configured = np.r_[: len(own), len(pool.formulas) : len(pool.names)]
+    columns = np.unique(np.concatenate([configured, pool.instant, *(member.columns for member in members)]))
+    model = join(members, weights, directions, columns)
+    outputs = model.outputs(estimates, pool.x[np.ix_(sound, columns)])
+    held_out = np.full((len(samples.y), outputs.shape[1]), np.nan)
+    held_out[rows[sound]] = outputs
+
+    account, importances = describe(pool, model, columns, shares)
+    findings = {
+        "samples": rows[sound],
+        "mistyped": rows[typos],
+        "left_out": screened.left_out,
+        "members": shares,
+        "inputs": [*importances],
+        "importances": np.array([*importances.values()]),
+    }
+    return [pool.formulas[j] for j in columns if j < len(pool.formulas)], Fit(
+        model, held_out, notes + account, findings
+    )
+
+
+def _contest(pool: Pool, results: Results) -> tuple[list[Member], dict[str, float]]:
+    """The members that earn a place, and their weights by name."""
+    entrants, members = list(roster(pool)), []
+    with progress("Fitting models", len(entrants)) as advance:
+        for entrant in entrants:
+            member = entrant.fit(results, np.ascontiguousarray(pool.x[:, entrant.columns]))
+            members.append(replace(member, columns=entrant.columns[member.columns]))
             advance(1)
-    weights = _weights(results.rehearsal, np.column_stack([one.held_out for one in members.values()]))
-    chosen = {name: weight for name, weight in zip(members, weights, strict=True) if weight}
-    kept, weights = [members[name] for name in chosen], weights[weights > 0]
-
-    seen = np.concatenate([pool.present, *pool.spectra])
-    used = np.concatenate([np.arange(len(own)), np.arange(len(pool.formulas), pool.x.shape[1]), seen, *(one.columns for one in kept)])
-    used = np.unique(used)
-    loadings = basis.rotations.T / np.sqrt(basis.scores(overview).var(axis=0).mean())
-    directions = Selected(used.searchsorted(seen), Linear(np.ascontiguousarray(loadings), -basis.mean @ loadings))
-    doubts = np.sqrt(0.8 * weights + 0.2 / len(weights))
-    mixing = np.column_stack([weights, (np.eye(len(weights)) - weights[:, None]) * doubts])
-    model = Blend([Selected(used.searchsorted(one.columns), one.model) for one in kept], mixing, directions)
-    outputs = model.outputs(np.column_stack([one.held_out for one in kept]), pool.x[:, used])
-    held_out = np.full((len(paired.y), outputs.shape[1]), np.nan)
-    held_out[screened.rows[rows]] = outputs
-    formulas = [pool.formulas[j] for j in used if j < len(pool.formulas)]
-    notes = [*screened.notes, " ".join(f"{k} {v:.2f}" for k, v in chosen.items()) + f" typos {typos.sum()} feats {len(formulas)}"]
-    return formulas, Fit(model, held_out, notes)
+    names = [entrant.name for entrant in entrants]
+    errors = corrected_errors(results.rehearsal, np.column_stack([member.held_out for member in members]))
+    for k, entrant in enumerate(entrants):
+        if entrant.on_trial and errors[k] > errors[names.index(SIMPLE)]:
+            errors[k] = np.inf
+    weights = weigh(results.rehearsal, errors)
+    return [members[k] for k in np.flatnonzero(weights)], {names[k]: float(weights[k]) for k in np.flatnonzero(weights)}
 
 
-def _recipes(pool: Pool, results: Results) -> Iterator[tuple[str, tuple[Ints, Callable[[Floats], Member]]]]:
-    curves = len(results.fold) >= FEWEST_FOR_CURVES
-    present, everything = pool.present, np.concatenate([pool.present, pool.past])
-
-    def gaussian(columns: Ints, curved: bool, **options: float) -> tuple[Ints, Callable[[Floats], Member]]:
-        return columns, partial(fit_process, results, kin=pool.kin(columns), curved=curved, **options)
-
-    if len(present):
-        yield "Pp", (present, partial(fit_pls, results, most=12))
-        yield "Lp", gaussian(present, False)
-        if curves:
-            yield "Np", gaussian(present, True)
-            yield "T", (everything, partial(fit_trees, results))
-    if len(pool.age) and curves:
-        yield "Na", gaussian(pool.age, True)
-    if len(pool.past):
-        yield "Ph", (everything, partial(fit_pls, results, most=12))
-        yield "Lh", gaussian(everything, False)
-        yield "Nh", gaussian(everything, True, per_interval=1)
-        yield "Nr", gaussian(everything, True, root=True)
-    for spectrum in pool.spectra:
-        columns = np.concatenate([spectrum, np.setdiff1d(present, spectrum)])
-        for normalise, derivative, curved in [(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 0, 1), (0, 2, 1), (1, 2, 1)]:
-            if curves or not curved:
-                learn = partial(fit_spectrum, results, channels=len(spectrum), normalise=bool(normalise), derivative=derivative, curved=bool(curved))
-                yield f"S{normalise}{derivative}{curved}", (columns, learn)
+def _refolded(samples: Samples, rehearsal: Rehearsal) -> Samples:
+    """Unless whole batches can be held out, each fold is two blocks of time, so that no fit misses a whole era."""
+    count = len(samples.y)
+    if rehearsal.batches and np.bincount(samples.fold).max() <= LARGEST_FOLD * count:
+        return samples
+    return replace(samples, fold=np.arange(count) * 2 * FOLDS // count % FOLDS)
 
 
-def _weights(rehearsal: Rehearsal, estimates: Floats) -> Floats:
-    """Fitted stacking weights follow the flukes of a few batches. These depend only on each member's own error."""
-
-    def shares(errors: Floats) -> Floats:
-        errors = errors + 1e-12 * rehearsal.y.var()
-        weights = (errors.min() / errors) ** K["pm"]
-        weights[weights < K["least"] * weights.sum()] = 0
-        return np.asarray(weights / weights.sum())
-
-    first = shares(np.mean((estimates - rehearsal.y[:, None]) ** 2, axis=0))
-    bias = Replay(rehearsal, (estimates @ first)[:, None]).kalman()
-    return shares(np.array([Replay(rehearsal, one[:, None]).error(bias) for one in estimates.T]))
+def _enough(rehearsal: Rehearsal) -> Ints:
+    """Of very many results, unbroken stretches from all over the history, in which the correction can be replayed."""
+    rows = rehearsal.thinned(4, MOST_RESULTS)
+    if len(rows) <= MOST_RESULTS:
+        return rows
+    return np.concatenate([stretch[-MOST_RESULTS // STRETCHES :] for stretch in np.array_split(rows, STRETCHES)])

@@ -1,7 +1,7 @@
 """The kinds of model in a blend. Each is fitted once without each fold, which gives its held-out estimates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,12 +13,21 @@ from softsensor.training.auto import process
 from softsensor.training.auto.process import Evidence, Solution
 from softsensor.training.kinds.bases import moments, pls_basis
 from softsensor.training.kinds.boosting import histogram_trees
-from softsensor.training.kinds.folds import cross_validate, spread
+from softsensor.training.kinds.folds import cross_validate
 from softsensor.training.rehearsal import Rehearsal
 from softsensor.training.samples import Samples
 
-K = dict(feat=40, neg=0.995, tune=300, solve=3000, pw=0.3)
-TREES = {"max_iter": 100, "learning_rate": 0.08, "max_depth": 4, "min_samples_leaf": 5, "max_features": 0.3, "max_bins": 63}
+MOST_TO_TUNE, MOST_TO_SOLVE = 300, 3000  # lab results
+FEWEST_INTERVALS = 20  # a shorter history is thinned less
+MOST_FEATURES, RELEVANCE_KEPT = 40, 0.995
+TREES = {
+    "max_iter": 100,
+    "learning_rate": 0.08,
+    "max_depth": 4,
+    "min_samples_leaf": 5,
+    "max_features": 0.3,
+    "max_bins": 63,
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,6 @@ class Member:
     model: Model
     columns: Ints  # the features that it takes
     held_out: Floats
-    relevance: Floats = field(default_factory=lambda: np.empty(0))  # of each of them, where it can tell
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,11 @@ class Results:
 
     rehearsal: Rehearsal
     fold: Ints
+
+    def evidence(self, x: Floats, y: Floats) -> Evidence:
+        at = self.rehearsal
+        time, age = at.time - at.time[0], (at.time - at.batch_start) * at.batches
+        return Evidence(x, (y - y.mean()) / y.std(), time / at.span, age / at.span, at.run)
 
     def held_out(self, learn: Callable[[Floats, Floats], Model], x: Floats) -> Floats:
         return cross_validate(learn, Samples(x, self.rehearsal.y[:, None], [], self.fold))
@@ -49,7 +62,7 @@ def fit_pls(results: Results, x: Floats, most: int, scale: bool = True) -> Membe
 
     estimates, lines = results.held_out(learn, x), learn(x, y[:, None])
     errors = np.mean((estimates - y[:, None]) ** 2, axis=0) + 1e-12 * y.var()
-    weights = (errors.min() / errors) ** (1.5 * len(np.unique(results.fold))) * np.exp(-K["pw"] * counts)
+    weights = (errors.min() / errors) ** (1.5 * len(np.unique(results.fold))) * np.exp(-0.3 * counts)
     weights = weights[:, None] / weights.sum()
     model = Linear(lines.coefficients @ weights, lines.intercepts @ weights)
     return Member(model, np.arange(x.shape[1]), (estimates @ weights)[:, 0])
@@ -64,7 +77,7 @@ def fit_trees(results: Results, x: Floats) -> Member:
 
 def fit_process(
     results: Results, x: Floats, kin: Floats, curved: bool,
-    root: bool = False, per_interval: float = 4, gain: Floats | None = None,
+    root: bool = False, per_interval: int = 4, gain: Floats | None = None,
 ) -> Member:  # fmt: skip
     """The mean of the fits without each fold. Each has its own settings, so their flukes tend to cancel.
 
@@ -76,21 +89,20 @@ def fit_process(
     y = np.sqrt(rehearsal.y - floor) if root else rehearsal.y
     mean, usual_gain = moments(x)
     gain = usual_gain if gain is None else gain
-    time, age = rehearsal.time - rehearsal.time[0], (rehearsal.time - rehearsal.batch_start) * rehearsal.batches
-    evidence = Evidence((x - mean) * gain, (y - y.mean()) / y.std(), time / rehearsal.span, age / rehearsal.span, rehearsal.run)
+    evidence = results.evidence((x - mean) * gain, y)
 
-    rows = rehearsal.thinned(per_interval)
-    if len(np.unique(fold[rows])) < 2 or len(rows) < 15:
+    rows = rehearsal.thinned(per_interval, FEWEST_INTERVALS * per_interval)
+    if len(np.unique(fold[rows])) < 2:
         rows = np.arange(len(y))
     folds = np.unique(fold)
     fitted = [rows[fold[rows] != held] for held in folds]
-    processes = [process.tune(evidence[_evenly(own, K["tune"])], kin, curved) for own in fitted]
+    processes = [process.tune(evidence[_evenly(own, MOST_TO_TUNE)], kin, curved) for own in fitted]
     relevance = np.mean([one.relevance / one.relevance.sum() for one in processes], axis=0)
-    order = np.argsort(-relevance)[: K["feat"]]
-    columns = np.sort(order[: 1 + relevance[order].cumsum().searchsorted(K["neg"])])
+    order = np.argsort(-relevance)[:MOST_FEATURES]
+    columns = np.sort(order[: 1 + relevance[order].cumsum().searchsorted(RELEVANCE_KEPT)])
     evidence = replace(evidence, x=evidence.x[:, columns])
     solutions = [
-        process.solve(replace(one, relevance=one.relevance[columns]), evidence[_evenly(own, K["solve"])])
+        process.solve(replace(one, relevance=one.relevance[columns]), evidence[_evenly(own, MOST_TO_SOLVE)])
         for one, own in zip(processes, fitted, strict=True)
     ]
 
@@ -101,7 +113,7 @@ def fit_process(
     held_out = np.empty(len(y))
     for held, solution in zip(folds, solutions, strict=True):
         held_out[fold == held] = joined([solution]).predict(np.ascontiguousarray(x[fold == held][:, columns]))
-    return Member(joined(solutions), columns, held_out, relevance[columns])
+    return Member(joined(solutions), columns, held_out)
 
 
 def _evenly(rows: Ints, most: int) -> Ints:

@@ -19,7 +19,9 @@ from scipy.spatial.distance import cdist
 from softsensor.arrays import Bools, Floats, Ints
 from softsensor.training.kinds.folds import spread
 
-K = dict(it=40, cand=500, bumps=96, axes=24, sd_in=1.5, sd_view=1.5, sd_own=0.7, floor=1e-4, tune=300)
+ITERATIONS = 40
+LEAST_NOISE = 1e-4  # of the target's variance
+MOST_AXES, MOST_BUMPS, TRIED_BUMPS = 24, 96, 500  # the first two set the cost of an estimate
 CHUNK = 500  # results whose errors are taken to drift together, when solving
 
 PLANE, BUMPS, DRIFT, MEMORY, NOISE, WANDER = range(6)
@@ -65,11 +67,12 @@ class Solution:
 
 def kinship(signals: Ints, views: Ints) -> Floats:
     """From standard normal settings to log relevances. Features of one signal, or of one view, rise together."""
-    families = [(np.zeros(len(signals)), 3.0), (signals, K["sd_in"]), (views, K["sd_view"]), (np.arange(len(signals)), K["sd_own"])]
+    families = [(np.zeros(len(signals)), 3.0), (signals, 1.5), (views, 1.5), (np.arange(len(signals)), 0.7)]
     return np.hstack([leeway * (family[:, None] == np.unique(family)) for family, leeway in families])
 
 
 def tune(evidence: Evidence, kin: Floats, curved: bool) -> Process:
+    """Time grows with the cube of the results."""
     x, y, (apart, together, shared) = evidence.x, evidence.y, evidence.separations()
 
     def process(settings: Floats) -> Process:
@@ -77,12 +80,13 @@ def tune(evidence: Evidence, kin: Floats, curved: bool) -> Process:
         return Process(np.exp(USUAL + LEEWAY * sizes), np.exp(kin @ relevance) / len(kin), curved)
 
     def cost(settings: Floats) -> tuple[float, Floats]:
+        """The negative logarithm of the posterior, and its gradient."""
         guess = process(settings)
         sizes, places = guess.sizes, x * np.sqrt(guess.relevance)
         products = places @ places.T
         drift = sizes[DRIFT] * np.exp(apart / -sizes[MEMORY]) * together
         covariance = 1 + sizes[PLANE] * products + drift + sizes[WANDER] * shared
-        covariance.flat[:: len(y) + 1] += sizes[NOISE] + K["floor"]
+        covariance.flat[:: len(y) + 1] += sizes[NOISE] + LEAST_NOISE
         if curved:
             squares = products.diagonal() / 4
             nearness = 1 / (1 + squares[:, None] + squares - products / 2)
@@ -97,7 +101,10 @@ def tune(evidence: Evidence, kin: Floats, curved: bool) -> Process:
         slope = (inverse - np.outer(pull, pull)) / 2  # of the cost, by each covariance
 
         by_size = np.zeros(len(USUAL))
-        by_size[PLANE], by_size[WANDER] = sizes[PLANE] * np.vdot(slope, products), sizes[WANDER] * np.vdot(slope, shared)
+        by_size[PLANE], by_size[WANDER] = (
+            sizes[PLANE] * np.vdot(slope, products),
+            sizes[WANDER] * np.vdot(slope, shared),
+        )
         by_size[DRIFT], by_size[MEMORY] = np.vdot(slope, drift), np.vdot(slope * drift, apart) / sizes[MEMORY]
         by_size[NOISE] = sizes[NOISE] * slope.trace()
         by_product, by_relevance = sizes[PLANE] * slope, np.zeros(len(kin))
@@ -109,16 +116,16 @@ def tune(evidence: Evidence, kin: Floats, curved: bool) -> Process:
         total = (y @ pull + settings @ settings) / 2 + np.log(root.diagonal()).sum()
         return total, np.concatenate([by_size * LEEWAY, by_relevance @ kin]) + settings
 
-    start, options = np.zeros(len(USUAL) + kin.shape[1]), {"maxiter": K["it"], "ftol": 1e-5}
+    start, options = np.zeros(len(USUAL) + kin.shape[1]), {"maxiter": ITERATIONS, "ftol": 1e-5}
     return process(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(-5, 5)] * len(start), options=options).x)
 
 
 def solve(process: Process, evidence: Evidence) -> Solution:
     """The posterior mean, with only the bumps that matter most. Time grows in step with the results."""
     sizes, relevance = process.sizes, process.relevance
-    axes = np.argsort(-relevance)[: K["axes"] * process.curved]
+    axes = np.argsort(-relevance)[: MOST_AXES * process.curved]
     stretch = np.sqrt(relevance[axes]) / 2
-    sites = evidence.x[spread(len(evidence.y), K["cand"] * process.curved)][:, axes]
+    sites = evidence.x[spread(len(evidence.y), TRIED_BUMPS * process.curved)][:, axes]
 
     def bumps(places: Floats) -> Floats:
         return np.asarray(1 / (1 + cdist(places * stretch, sites * stretch, "sqeuclidean")) ** 2)
@@ -130,11 +137,11 @@ def solve(process: Process, evidence: Evidence) -> Solution:
         part = evidence[rows]
         apart, together, shared = part.separations()
         errors = sizes[DRIFT] * np.exp(apart / -sizes[MEMORY]) * together + sizes[WANDER] * shared
-        root = cholesky(errors + (sizes[NOISE] + K["floor"]) * np.eye(len(rows)), lower=True)
+        root = cholesky(errors + (sizes[NOISE] + LEAST_NOISE) * np.eye(len(rows)), lower=True)
         terms = np.column_stack([np.ones(len(rows)), part.x * usual_slopes, bumps(part.x[:, axes]), part.y])
         whitened = solve_triangular(root, terms, lower=True)
         precision += whitened.T @ whitened
-    chosen, weights = _greedy(precision, flat, K["bumps"])
+    chosen, weights = _greedy(precision, flat, MOST_BUMPS)
     dense = np.zeros(len(precision) - 1)
     dense[chosen] = weights
     kept = chosen[chosen >= flat]
