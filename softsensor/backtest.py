@@ -10,6 +10,7 @@ import polars as pl
 from softsensor.correction import scoring
 from softsensor.correction.ledger import Entry
 from softsensor.engine import SensorEngine, Trained
+from softsensor.engine.history import numbered
 from softsensor.events import STATUSES, Estimates, Recording
 from softsensor.progress import progress
 from softsensor.settings.sensor import Sensor
@@ -27,10 +28,10 @@ class Backtest:
     blocks: list[Estimates]  # as the engine gave them, if they were asked for
 
 
-def play(engine: SensorEngine, recording: Recording) -> Iterator[Estimates]:
+def play(engine: SensorEngine, recording: Recording, size: int | None = None) -> Iterator[Estimates]:
     """A lab result may go in early, since the engine keeps it until the step at which it was reported."""
     readings, lab = recording.readings, list(reversed(recording.lab))
-    size = max(BLOCK_CELLS // (20 + len(engine.trained.channels) + len(engine.conditioner.features.names)), 1)
+    size = size or max(BLOCK_CELLS // (20 + len(engine.trained.channels) + len(engine.conditioner.features.names)), 1)
     with progress(f"Replaying {engine.trained.name}", len(readings)) as advance:
         for start in range(0, len(readings), size):
             block = readings[start : start + size]
@@ -91,18 +92,16 @@ def replay_part(sensor: Sensor, trained: Trained, recording: Recording, keep_blo
 
 def split_by_asset(recording: Recording, parts: int) -> list[Recording]:
     """Assets learn nothing from each other, so they can be replayed apart."""
-    assets = list(dict.fromkeys(recording.readings.asset.tolist())) if parts > 1 else []
-    if len(assets) < 2:
+    if parts < 2:
         return [recording]
-    part_of = {asset: position % parts for position, asset in enumerate(assets)}
-    rows = np.array([part_of[asset] for asset in recording.readings.asset.tolist()])
+    slot_of, slots = numbered(recording.readings.asset)
     return [
-        Recording(
-            recording.channels,
-            recording.readings[rows == part],
-            [r for r in recording.lab if part_of.get(r.asset, 0) == part],
+        replace(
+            recording,
+            readings=recording.readings[slots % parts == part],
+            lab=[result for result in recording.lab if slot_of.get(result.asset, 0) % parts == part],
         )
-        for part in range(min(parts, len(assets)))
+        for part in range(min(parts, len(slot_of)))
     ]
 
 
@@ -121,7 +120,9 @@ def combine(sensor: Sensor, trained: Trained, recording: Recording, parts: Seque
     first, last = trained.record["span"]
     if len(outcomes) and recording.readings.time[0] <= last and first <= recording.readings.time[-1]:
         notes.append("This data overlaps the training data in time. If it is the same data, the score flatters.")
-    frame = pl.concat([part.frame for part in parts]).sort("time", "asset")
+    frame = pl.concat([part.frame for part in parts])
+    if not (frame["time"].to_physical().diff() > 0).all():
+        frame = frame.sort("time", "asset")
     blocks = [block for part in parts for block in part.blocks]
     return Backtest(frame, scoring.scorecard(outcomes), len(outcomes), ledger, notes, blocks)
 

@@ -10,7 +10,7 @@ from softsensor.wording import listed
 
 @click.group()
 def assets() -> None:
-    """Hand assets to another daemon with all that they have learned. Stop the receiving daemon first, then the other."""
+    """Hand assets to another daemon with all that they have learned. Stop the taker first, then the giver."""
 
 
 @assets.command()

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from softsensor.arrays import Ints
+from softsensor.arrays import Ints, Texts
 from softsensor.correction.ledger import Entry
 from softsensor.events import Estimates
 
@@ -26,6 +26,13 @@ class History(Protocol):
         """The asset's entries by number: all of them, or those drawn at one time."""
 
 
+def numbered(assets: Texts) -> tuple[dict[str, int], Ints]:
+    """A slot for each name, in order of appearance, and each row's slot."""
+    names = assets.tolist()
+    slots = {name: slot for slot, name in enumerate(dict.fromkeys(names))}
+    return slots, np.fromiter(map(slots.__getitem__, names), np.int64, len(names))
+
+
 def by_asset(slots: Ints) -> Iterator[tuple[int, Ints]]:
     """Each slot, with its rows in their order."""
     order = np.argsort(slots, kind="stable")
@@ -43,8 +50,7 @@ class MemoryHistory:
         self._numbers: dict[tuple[str, int], set[int]] = {}
 
     def add(self, estimates: Estimates) -> None:
-        codes: dict[str, int] = {}
-        for _, rows in by_asset(np.array([codes.setdefault(name, len(codes)) for name in estimates.asset], np.int64)):
+        for _, rows in by_asset(numbered(estimates.asset)[1]):
             pieces = self._steps[estimates.asset[rows[0]]]
             pieces.append((int(estimates.time[rows[0]]), int(estimates.time[rows[-1]]), estimates, rows))
             while pieces[0][1] < pieces[-1][0] - self._keep:

@@ -174,7 +174,9 @@ class SensorEngine:
         self.changed.rows[steps.slot] = True
         if len(steps.time) and len((rows := self.conditioner(steps)).features):
             estimates, model = self._blank(rows), self.trained.model
-            block = Block(estimates, rows.steps.slot, model.evaluate(rows.features), rows.checked, rows.flags)
+            block = Block(
+                estimates, rows.steps.slot, model.evaluate_in_threads(rows.features), rows.checked, rows.flags
+            )
             block.outputs[self._judge.worthless(rows.checked) | np.isnan(rows.features).any(axis=1)] = np.nan
             if listening_since != NEVER:
                 block.flags[self.aligner.clocks.rows["arrived"][block.slots] < listening_since] |= UNHEARD

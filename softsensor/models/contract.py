@@ -1,9 +1,15 @@
 """What the engine asks of a model. A model is a frozen, storable dataclass of arrays."""
 
+import os
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+
 from softsensor.arrays import Floats
+
+ROWS_PER_THREAD = 5000
 
 
 class Model(ABC):
@@ -14,6 +20,12 @@ class Model(ABC):
         It changes nothing, and a row gives the same bits whatever block it comes in. A row that
         holds NaN gives NaN, unless the model can do without that feature.
         """
+
+    def evaluate_in_threads(self, rows: Floats) -> Floats:
+        if (shares := min(len(rows) // ROWS_PER_THREAD, os.cpu_count() or 1)) < 2:
+            return self.evaluate(rows)
+        with ThreadPoolExecutor(shares) as threads:
+            return np.concatenate(list(threads.map(self.evaluate, np.array_split(rows, shares))))
 
     def predict(self, rows: Floats) -> Floats:
         return self.evaluate(rows)[:, 0]

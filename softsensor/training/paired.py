@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.arrays import Floats, Ints
-from softsensor.engine.history import by_asset
+from softsensor.engine.history import by_asset, numbered
 from softsensor.errors import DataError
 from softsensor.events import LabResult, Recording
 from softsensor.models.contract import Model
@@ -82,10 +82,7 @@ class Paired:
         return Profile(self.channels, self.pause, limits, starts, list(formulas), typical)
 
     def _align(self, recording: Recording) -> None:
-        self.assets: dict[str, int] = {}
-        slots = np.array(
-            [self.assets.setdefault(name, len(self.assets)) for name in recording.readings.asset], np.int64
-        )
+        self.assets, slots = numbered(recording.readings.asset)
         stepper = Stepper(self.sensor, self.channels, self.pause)
         for part in stepper.state:
             part.reserve(len(self.assets))

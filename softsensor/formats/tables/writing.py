@@ -18,9 +18,7 @@ def write_table(frame: pl.DataFrame, path: str | Path) -> None:
         if path.suffix.lower() == ".parquet":
             frame.write_parquet(file)
             return
-        # A spreadsheet would run text such as `=cmd()`; after an apostrophe it stays text.
-        text = cs.string(include_categorical=True).cast(pl.String)
-        frame = frame.with_columns(text.replace("", None).str.replace(FORMULA, "'$0"))
+        frame = frame.with_columns(map(_as_text, frame.select(cs.string(include_categorical=True).cast(pl.String))))
         frame.columns = pl.Series(frame.columns).str.replace(FORMULA, "'$0").to_list()
         whole = all((column.dt.nanosecond() == 0).all() for column in frame.select(cs.datetime()))
         frame.write_csv(
@@ -28,3 +26,9 @@ def write_table(frame: pl.DataFrame, path: str | Path) -> None:
             separator="\t" if path.suffix.lower() == ".tsv" else ",",
             datetime_format="%Y-%m-%dT%H:%M:%SZ" if whole else "%Y-%m-%dT%H:%M:%S%.3fZ",
         )
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """A spreadsheet would run text such as `=cmd()`; after an apostrophe it stays text. Empty text is an empty cell."""
+    formulas = column.unique().str.contains(FORMULA).any()
+    return (column.str.replace(FORMULA, "'$0") if formulas else column).set(column == "", None)
