@@ -27,6 +27,12 @@ class Steps:
     values: Floats  # NaN if never seen, else FAULT, IMPOSSIBLE or the value
     age: Ints  # of each value's last reading
 
+    @staticmethod
+    def by_asset(*pieces: "Steps") -> "Steps":
+        order = np.argsort(np.concatenate([piece.slot for piece in pieces]), kind="stable")
+        columns = zip(*(vars(piece).values() for piece in pieces), strict=True)
+        return Steps(*(np.concatenate(column)[order] for column in columns))
+
     def __getitem__(self, rows: Any) -> "Steps":
         return Steps(*(column[rows] for column in vars(self).values()))
 

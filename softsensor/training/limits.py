@@ -12,6 +12,7 @@ from softsensor.signals.health import Limits
 from softsensor.times import MINUTE
 
 SAMPLE = 200_000  # readings that are enough to tell their rates
+MOST_VALUES = 2_000_000  # from which the inputs' correlations are taken
 MOST_COMPONENTS = 20
 EXPLAINED = 0.99
 RANGE_MARGIN = 0.15  # of an input's span
@@ -39,24 +40,24 @@ def learn_rates(sensor: Sensor, readings: Readings) -> tuple[int, Floats]:
 
 
 def learn_limits(values: Floats, follows: Bools, stale_after: Floats, settings: list[Input]) -> Limits:
-    """`values` has NaN where an input had failed."""
-    values = np.column_stack([_without_glitches(column) for column in values.T])
-    low, high, mean = np.nanmin(values, axis=0), np.nanmax(values, axis=0), np.nanmean(values, axis=0)
+    """`values` has NaN where an input had failed, and gets more where it holds a glitch."""
+    for column in values.T:
+        _blank_glitches(column)
+    low, high, mean, deviation, largest_change, flat_runs = np.array(
+        [_describe(one, follows) for one in values.T]
+    ).T.copy()
     varies = high - low > 1e-12 * np.abs(mean)
-    deviation, span = np.nanstd(values, axis=0) * varies, np.where(varies, high - low, np.inf)
+    deviation, span = deviation * varies, np.where(varies, high - low, np.inf)
     margin = np.where(varies, RANGE_MARGIN * span, 1e-3 * np.abs(mean) + 1e-9)
-    changes = np.abs(np.diff(values, axis=0))
-    changes[~follows[1:]] = np.nan
-    largest_change = np.nan_to_num(changes).max(axis=0, initial=0)
     spiky = np.array([not one.spectrum for one in settings]) & varies & (largest_change > 0)
-    flat_runs = np.array([_longest_run(column == 0) for column in changes.T])
 
-    z = np.nan_to_num((values - mean) / np.where(varies, deviation, np.inf))
-    loadings, variances, residual = _principal_components(z[:: 1 + z.size // 20_000_000], int(varies.sum()))
+    rows = np.arange(0, len(values), 1 + values.size // MOST_VALUES)
+    z, before = (np.nan_to_num((values[at] - mean) / np.where(varies, deviation, np.inf)) for at in (rows, rows - 1))
+    loadings, variances, residual = _principal_components(z, int(varies.sum()))
     shrink = 1 / residual - 1 / variances
     precision = 1 / residual - loadings**2 @ shrink
-    offsets = z / residual - (z @ loadings * shrink) @ loadings.T
-    echo = (offsets[1:] * offsets[:-1])[follows[1:]].sum(axis=0) / ((offsets**2).sum(axis=0) + 1e-12)
+    offsets, earlier = (one / residual - (one @ loadings * shrink) @ loadings.T for one in (z, before))
+    echo = (offsets * earlier)[follows[rows]].sum(axis=0) / ((offsets**2).sum(axis=0) + 1e-12)
 
     limits = Limits(
         mean, deviation, low - margin, high + margin,
@@ -79,16 +80,23 @@ def learn_limits(values: Floats, follows: Bools, stale_after: Floats, settings: 
 
 
 def learn_starts(values: Floats, first: Bools, share_of_batch: Floats) -> BatchStarts:
-    early, late = values[first], values[share_of_batch > 0.1]
+    later = np.flatnonzero(share_of_batch > 0.1)
+    early, late = values[first], values[later[:: 1 + len(later) // 200]]
     tolerance = 4 * early.std(axis=0) + 0.5 * values.std(axis=0) + 1e-9
-    return BatchStarts(early[:: 1 + len(early) // 100], late[:: 1 + len(late) // 200], tolerance)
+    return BatchStarts(early[:: 1 + len(early) // 100], late, tolerance)
 
 
-def _without_glitches(column: Floats) -> Floats:
+def _blank_glitches(column: Floats) -> None:
     """A historian's -9999 must not become part of the normal range."""
     low, high = np.nanquantile(column, [0.01, 0.99])
     reach = 20 * (high - low) or np.inf
-    return np.where((column < low - reach) | (column > high + reach), np.nan, column)
+    column[(column < low - reach) | (column > high + reach)] = np.nan
+
+
+def _describe(column: Floats, follows: Bools) -> list[float]:
+    known, changes = column[~np.isnan(column)], np.where(follows[1:], np.abs(np.diff(column)), np.nan)
+    largest_change = np.nan_to_num(changes).max(initial=0)
+    return [known.min(), known.max(), known.mean(), known.std(), largest_change, _longest_run(changes == 0)]
 
 
 def _longest_run(marks: Bools) -> int:

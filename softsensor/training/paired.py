@@ -86,9 +86,8 @@ class Paired:
         stepper = Stepper(self.sensor, self.channels, self.pause)
         for part in stepper.state:
             part.reserve(len(self.assets))
-        pieces = [stepper.aligner.feed(slots, recording.readings), stepper.aligner.finish()]
-        steps = Steps(*map(np.concatenate, zip(*(vars(piece).values() for piece in pieces), strict=True)))
-        self.steps, self.sequence = stepper.running_steps(steps[np.argsort(steps.slot, kind="stable")])
+        steps = Steps.by_asset(stepper.aligner.feed(slots, recording.readings), stepper.aligner.finish())
+        self.steps, self.sequence = stepper.running_steps(steps)
         self.batch_names, self.run = stepper.aligner.batch_names, np.cumsum(self.sequence.first) - 1
         if idle := len(steps.time) - len(self.steps.time):
             self.notes.append(f"{idle:,} of {len(steps.time):,} steps are left out because `running` was false.")
