@@ -129,8 +129,12 @@ def unharmed(report):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for option, default in dict(kills=200, restarts=10, outages=10, rate=500, seed=1, model="rpls").items():  # noqa: C408
-        parser.add_argument(f"--{option}", type=type(default), default=default)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--restarts", type=int, default=10, help="of the broker")
+    parser.add_argument("--outages", type=int, default=10, help="of InfluxDB")
+    parser.add_argument("--rate", type=int, default=500, help="messages a second")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--model", default="rpls")
     with tempfile.TemporaryDirectory() as scratch:
         report = run(Path(scratch), **vars(parser.parse_args()))
     print(*(f"{name}: {value}" for name, value in report.items()), sep="\n")
