@@ -42,9 +42,8 @@ def file_to_file(folder: Path) -> None:
         costs = np.median(rounds, axis=0)
         ours, theirs = (pl.read_csv(folder / name, columns=["raw"])["raw"] for name in ("ours.csv", "peer.csv"))
         assert len(ours) == ROWS and (ours - theirs).abs().median() < 1e-9, "the two must run the same trees"
-        print(
-            f"  a lab result every {every} rows: {costs[1, 0] / costs[0, 0]:.1f}x by the clock, {costs[1, 1] / costs[0, 1]:.1f}x by CPU"
-        )
+        by_clock, by_cpu, _ = costs[1] / costs[0]
+        print(f"  a lab result every {every} rows: {by_clock:.1f}x by the clock, {by_cpu:.1f}x by CPU")
         for name, (wall, cpu, megabytes) in zip(commands, costs, strict=True):
             print(f"    {name:11} {wall:5.1f} s, {cpu:5.1f} CPU-s, {megabytes:4.0f} MB")
 
