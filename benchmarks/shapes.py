@@ -9,7 +9,7 @@ from benchmarks.bench import MB, START, Plant, bench, heading, show
 from benchmarks.live import GBRT, seconds
 from softsensor.formats.sparkplug import schema
 from softsensor.store.reader import reading
-from tests.servers import fetch, wait_for
+from tests.servers import fetch
 
 SAMPLES = 25_000  # a second, on each axis
 
@@ -96,21 +96,13 @@ def fleet(results=3):
                     values = plant.results(plant.readings(np.arange(assets), np.full(assets, step))).tolist()
                     sent = (json.encode({"time": START + 1000 * step, "y": value}) for value in values)
                     it.send([(f"plant/R{asset}/lab", result) for asset, result in enumerate(sent)])
-                used = "SELECT count(value) FROM lab"
-                wait_for(
-                    lambda q=used, n=results * assets: [row["count"] for row in it.influxdb.query(q)] == [n], "lab", 600
-                )
+                it.settle("lab WHERE state = 'used'", results)
                 learning, cost = (it.cpu - cpu) / results / assets, it.cost(200_000 // assets)
                 with reading(it.folder / "state") as reader:
                     url = reader.fact("url")
                 paths = ("overview.json", "chart.json?sensor=y&asset=R7&width=1000", "status.json")
                 page, chart, status = (f"{seconds(lambda at=f'{url}/{path}': fetch(at)):.2f}" for path in paths)
                 size, memory = len(fetch(f"{url}/status.json")) / MB, it.peak_memory
-                adapted = it.influxdb.query("SELECT last(model) FROM estimate GROUP BY asset")
-                print(
-                    __import__("collections").Counter(r["last"] for r in adapted),
-                    it.influxdb.query("SELECT count(value) FROM lab WHERE state='used'"),
-                )
             began = time.monotonic()
             with it.running():
                 restart = time.monotonic() - began
