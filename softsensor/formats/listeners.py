@@ -129,11 +129,15 @@ class ReadingsListener(Listener):
         super().__init__(feed, source, inbox)
         self._start = inbox.sensor.batch and inbox.sensor.batch.start
         self._scalars: list[tuple[str, int]] = []
+        self._channels: dict[str, int] = {}  # of spectra: many, and rarely sent under keys of their own
         self._arrays: list[tuple[str, Ints, Callable[[Any, str], Any]]] = []
         self._fleeting: list[int] = []  # columns for which a copy of unknown age is worthless
         for name in source.inputs:
             signal, columns = inbox.signals[name], list(inbox.columns[name].values())
-            self._scalars += inbox.columns[name].items()
+            if signal.spectrum:
+                self._channels |= inbox.columns[name]
+            else:
+                self._scalars += inbox.columns[name].items()
             if signal.spectrum or signal.waveform:
                 read = feed.samples.reader(signal.waveform) if signal.waveform else read_spectrum(len(columns))
                 self._arrays.append((source.fields[name], np.array(columns, int), read))
@@ -143,8 +147,10 @@ class ReadingsListener(Listener):
     def hear(self, record: Record, address: Address, retained: bool, arrived: int) -> bool:
         if self._lone:
             record = self._with_lone_value(record)
-        values, silent, problem = self._inbox.blank[:], True, None
-        for key, column in self._scalars:
+        values, silent, problem, scalars = self._inbox.blank[:], True, None, self._scalars
+        if self._channels and not self._channels.keys().isdisjoint(record):
+            scalars = [*scalars, *self._channels.items()]
+        for key, column in scalars:
             if type(value := record.get(key)) is float:
                 values[column], silent = value, False
             elif value is not None and value != "":

@@ -1,6 +1,5 @@
 """Arrays in messages: spectra, and the blocks of a waveform."""
 
-import base64
 from collections.abc import Callable
 from typing import Any
 
@@ -55,8 +54,8 @@ def _block(value: Any, key: str, settings: Waveform) -> Floats:
     if isinstance(value, str | bytes):
         kind = np.dtype(settings.packed).newbyteorder(">" if settings.big_endian else "<")
         try:
-            samples = np.frombuffer(base64.b64decode(value, validate=True) if isinstance(value, str) else value, kind)
-        except ValueError:
+            samples = np.frombuffer(msgspec.convert(value, bytes), kind)  # text is base64
+        except (msgspec.ValidationError, ValueError):
             raise Refused(Cause.BAD_VALUE, f"{key} = {shown(value[:60])} is not packed {settings.packed}") from None
     else:
         nested = type(value) is list and value and type(value[0]) is list

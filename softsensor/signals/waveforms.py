@@ -1,11 +1,14 @@
 """Reduces a block of samples, one row per axis, to one number."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from softsensor.arrays import Bools, Floats
 from softsensor.settings.payloads import Air, Waveform
+
+_taper = lru_cache(4)(np.hanning)  # it costs more than the transform, and blocks are mostly of one length
 
 
 def cutting(block: Floats, air: Air) -> Bools:
@@ -43,7 +46,7 @@ def _band_power(samples: Floats, settings: Waveform) -> float | None:
     (low, high), count = settings.band, len(samples)
     if count < 4 or count * (high - low) < 2 * settings.rate:
         return None
-    taper = np.hanning(count)
+    taper = _taper(count)
     # Padded to a length with only small factors, for which the transform is several times faster.
     step = 1 << max(count.bit_length() - 4, 0)
     size = -(-count // step) * step
