@@ -83,7 +83,7 @@ class Squared(Model):
 
     def evaluate(self, rows: Floats) -> Floats:
         root = np.maximum(self.inner.evaluate(rows), 0)
-        return root * root + self.floor
+        return np.asarray(root * root + self.floor)
 
 
 @storable

@@ -33,7 +33,7 @@ class Correction:
 
 
 def tune_bias(paired: Paired, fit: Fit) -> Correction:
-    known = np.isfinite(fit.held_out).all(axis=1)
+    known = np.asarray(np.isfinite(fit.held_out).all(axis=1))
     corrected, last_lab = np.full((2, len(known)), np.nan)
     if known.sum() < FEWEST_RESULTS:
         kinds = {"none": 0.0, "ewma": 0.5, "auto": 0.5, "kalman": np.nan}
@@ -92,7 +92,7 @@ class Replay:
     def calibrated(self, bias: BiasFilter) -> BiasFilter:
         """Scaled so that its interval would have held 90% of the results."""
         misses, variances = self.misses(bias)
-        share = min(0.9 * (1 + 1 / len(misses)), 1)  # a few results understate the spread of those to come
+        share = min(0.9 * (1 + 1 / misses.shape[1]), 1)  # a few results understate the spread of those to come
         factor = max(float(np.quantile(np.abs(misses) / np.sqrt(variances), share)) / NINETY_PERCENT, 1e-3) ** 2
         return replace(bias, variance=bias.variance * factor, noise=bias.noise * factor)
 

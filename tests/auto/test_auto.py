@@ -144,3 +144,9 @@ def test_a_constant_target_gives_that_value_and_too_few_results_an_error():
     np.testing.assert_allclose(history.replay(history.train()).value, 7)
     with pytest.raises(DataError, match="at least 5 lab results"):
         history.train(every=15)
+
+
+def test_the_only_result_that_differs_is_not_taken_for_a_mistake():
+    history = History(swings(20, 2, 1), np.where(np.arange(20) == 3, 100.0, 0))
+    training = history.train()
+    assert not len(training.fit.findings["mistyped"]) and np.isfinite(history.replay(training).upper).all()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from softsensor.arrays import Ints
+from softsensor.arrays import Bools, Floats, Ints
 from softsensor.models.wrappers import Selected
 from softsensor.progress import progress
 from softsensor.settings.models import Pls
@@ -24,7 +24,7 @@ from softsensor.training.rehearsal import Rehearsal
 from softsensor.training.samples import Fit, Samples
 
 MOST_RESULTS, STRETCHES = 10_000, 20
-MOST_FITS = 3
+MOST_CONTESTS = 3
 LARGEST_FOLD = 0.75  # of the results
 
 
@@ -45,24 +45,14 @@ def fit_auto(paired: Paired) -> tuple[list[str], Fit]:
     with threadpool_limits(1):
         pool = gather(paired, screened, rehearsal.every)
         directions = Selected(pool.instant, main_directions(pool.x[:, pool.instant], rehearsal.y))
-        places = directions.evaluate(pool.x)
-        typos = find_typos(rehearsal, places)
-        for fits_left in reversed(range(MOST_FITS)):  # a mistake can hide behind a larger one
-            sound = np.flatnonzero(~typos)
-            results = Results(rehearsal[sound], subset(screened.samples, sound).fold)
-            members, shares = _contest(replace(pool, x=pool.x[sound]), results)
-            weights, estimates = np.array([*shares.values()]), np.column_stack([one.held_out for one in members])
-            more = find_typos(results.rehearsal, places[sound], estimates @ weights)
-            if not fits_left or not more.any():
-                break
-            typos[sound] = more
+        members, shares, typos = _contest_without_typos(pool, rehearsal, screened.samples, directions.evaluate(pool.x))
     if typos.any():
         notes.append(f"Lab results left out as likely mistakes: {typos.sum()} of {len(typos)}.")
 
     configured = np.r_[: len(own), len(pool.formulas) : len(pool.names)]
     columns = np.unique(np.concatenate([configured, pool.instant, *(member.columns for member in members)]))
-    model = join(members, weights, directions, columns)
-    outputs = model.outputs(estimates, pool.x[np.ix_(sound, columns)])
+    model, sound = join(members, np.array([*shares.values()]), directions, columns), np.flatnonzero(~typos)
+    outputs = model.outputs(_estimates(members), pool.x[np.ix_(sound, columns)])
     held_out = np.full((len(samples.y), outputs.shape[1]), np.nan)
     held_out[rows[sound]] = outputs
 
@@ -75,9 +65,24 @@ def fit_auto(paired: Paired) -> tuple[list[str], Fit]:
         "inputs": [*importances],
         "importances": np.array([*importances.values()]),
     }
-    return [pool.formulas[j] for j in columns if j < len(pool.formulas)], Fit(
-        model, held_out, notes + account, findings
-    )
+    formulas = [pool.formulas[j] for j in columns if j < len(pool.formulas)]
+    return formulas, Fit(model, held_out, notes + account, findings)
+
+
+def _contest_without_typos(
+    pool: Pool, rehearsal: Rehearsal, samples: Samples, places: Floats
+) -> tuple[list[Member], dict[str, float], Bools]:
+    """A mistake can hide behind a larger one, so the contest is held again while its errors show more."""
+    typos = find_typos(rehearsal, places)
+    for contests_left in reversed(range(MOST_CONTESTS)):
+        sound = np.flatnonzero(~typos)
+        results = Results(rehearsal[sound], subset(samples, sound).fold)
+        members, shares = _contest(replace(pool, x=pool.x[sound]), results)
+        more = find_typos(results.rehearsal, places[sound], _estimates(members) @ [*shares.values()])
+        if not contests_left or not more.any():
+            break
+        typos[sound] = more
+    return members, shares, typos
 
 
 def _contest(pool: Pool, results: Results) -> tuple[list[Member], dict[str, float]]:
@@ -89,12 +94,16 @@ def _contest(pool: Pool, results: Results) -> tuple[list[Member], dict[str, floa
             members.append(replace(member, columns=entrant.columns[member.columns]))
             advance(1)
     names = [entrant.name for entrant in entrants]
-    errors = corrected_errors(results.rehearsal, np.column_stack([member.held_out for member in members]))
+    errors = corrected_errors(results.rehearsal, _estimates(members))
     for k, entrant in enumerate(entrants):
         if entrant.on_trial and errors[k] > errors[names.index(SIMPLE)]:
             errors[k] = np.inf
     weights = weigh(results.rehearsal, errors)
     return [members[k] for k in np.flatnonzero(weights)], {names[k]: float(weights[k]) for k in np.flatnonzero(weights)}
+
+
+def _estimates(members: list[Member]) -> Floats:
+    return np.column_stack([member.held_out for member in members])
 
 
 def _refolded(samples: Samples, rehearsal: Rehearsal) -> Samples:

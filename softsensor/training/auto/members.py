@@ -20,14 +20,7 @@ from softsensor.training.samples import Samples
 MOST_TO_TUNE, MOST_TO_SOLVE = 300, 3000  # lab results
 FEWEST_INTERVALS = 20  # a shorter history is thinned less
 MOST_FEATURES, RELEVANCE_KEPT = 40, 0.995
-TREES = {
-    "max_iter": 100,
-    "learning_rate": 0.08,
-    "max_depth": 4,
-    "min_samples_leaf": 5,
-    "max_features": 0.3,
-    "max_bins": 63,
-}
+TREES = {"max_iter": 100, "learning_rate": 0.08, "max_depth": 4, "min_samples_leaf": 5, "max_features": 0.3}
 
 
 @dataclass(frozen=True)
@@ -70,7 +63,7 @@ def fit_pls(results: Results, x: Floats, most: int, scale: bool = True) -> Membe
 
 def fit_trees(results: Results, x: Floats) -> Member:
     def learn(x: Floats, y: Floats) -> Model:
-        return histogram_trees(x, y[:, 0], **TREES).trees
+        return histogram_trees(x, y[:, 0], None, **TREES, max_bins=63).trees
 
     return Member(learn(x, results.rehearsal.y[:, None]), np.arange(x.shape[1]), results.held_out(learn, x)[:, 0])
 

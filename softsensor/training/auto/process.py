@@ -89,7 +89,7 @@ def tune(evidence: Evidence, kin: Floats, curved: bool) -> Process:
         covariance.flat[:: len(y) + 1] += sizes[NOISE] + LEAST_NOISE
         if curved:
             squares = products.diagonal() / 4
-            nearness = 1 / (1 + squares[:, None] + squares - products / 2)
+            nearness = 1 / np.maximum(1 + squares[:, None] + squares - products / 2, 1)
             bumps = sizes[BUMPS] * nearness**2
             covariance += bumps
         root, failed = lapack.dpotrf(covariance, lower=True)

@@ -43,7 +43,7 @@ class Past:
         return views + [View(f"smooth({{}}, {n})", f"smoothed over about {self._time(n)}") for n in smoothings]
 
     def dead_times(self, signals: list[str], steps: Ints, y: Floats) -> list[View | None]:
-        """For each signal, the lag at which it clearly follows the results best. The wide windows would blur it.
+        """For each signal, the lag at which the results follow it, if that is so exact that a window would blur it.
 
         Changes from one result to the next are compared, since levels that drift correlate at every lag.
         """
@@ -56,12 +56,12 @@ class Past:
         def changes(table: Floats) -> Floats:
             table = np.nan_to_num(np.diff(table, axis=0)[within])
             mean, gain = moments(table)
-            return (table - mean) * gain
+            return np.asarray((table - mean) * gain)
 
         target = changes(y[:, None])[:, 0] / np.sqrt(within.sum())
         strength = np.abs([target @ changes(values[np.maximum(steps - lag, starts)]) for lag in range(self._horizon)])
-        clear = strength.max(axis=0) > np.maximum(BEYOND_CHANCE, strength[0] + BEYOND_CHANCE / 2)
-        return [self._window(lag, 1) if lag else None for lag in (strength.argmax(axis=0) * clear).tolist()]
+        lags = [_sharp_peak(own) for own in strength.T]
+        return [self._window(lag, 1) if lag else None for lag in lags]
 
     def _window(self, lag: int, width: int) -> View:
         if width == 1:
@@ -71,3 +71,9 @@ class Past:
 
     def _time(self, steps: int) -> str:
         return format_duration(steps * self._paired.period) if self._paired.sensor.period else f"{steps} steps"
+
+
+def _sharp_peak(strength: Floats) -> int:
+    lag = int(strength.argmax())
+    around = strength[lag - lag // 4 : lag + lag // 4 + 1].mean()
+    return lag if strength[lag] > max(BEYOND_CHANCE, 1.15 * around, strength[0] + BEYOND_CHANCE / 2) else 0
