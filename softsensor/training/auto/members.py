@@ -89,13 +89,13 @@ def fit_process(
         rows = np.arange(len(y))
     folds = np.unique(fold)
     fitted = [rows[fold[rows] != held] for held in folds]
-    processes = [process.tune(evidence[_evenly(own, MOST_TO_TUNE)], kin, curved) for own in fitted]
+    processes = [process.tune(evidence[_telling(own, y, MOST_TO_TUNE)], kin, curved) for own in fitted]
     relevance = np.mean([one.relevance / one.relevance.sum() for one in processes], axis=0)
     order = np.argsort(-relevance)[:MOST_FEATURES]
     columns = np.sort(order[: 1 + relevance[order].cumsum().searchsorted(RELEVANCE_KEPT)])
     evidence = replace(evidence, x=evidence.x[:, columns])
     solutions = [
-        process.solve(replace(one, relevance=one.relevance[columns]), evidence[_evenly(own, MOST_TO_SOLVE)])
+        process.solve(replace(one, relevance=one.relevance[columns]), evidence[_telling(own, y, MOST_TO_SOLVE)])
         for one, own in zip(processes, fitted, strict=True)
     ]
 
@@ -109,8 +109,13 @@ def fit_process(
     return Member(joined(solutions), columns, held_out)
 
 
-def _evenly(rows: Ints, most: int) -> Ints:
-    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).round().astype(int)]
+def _telling(rows: Ints, y: Floats, most: int) -> Ints:
+    """Half are spread evenly, and half go where the target moves, lest a short, lively phase be missed."""
+    if len(rows) <= most:
+        return rows
+    pace = np.abs(np.gradient(y[rows]))  # from the neighbours alone, so that a result's own noise does not pick it
+    way = np.cumsum(1 + pace / (pace.mean() or 1))
+    return np.asarray(rows[np.unique(way.searchsorted(np.linspace(way[0], way[-1], most)))])
 
 
 def _surface(solutions: list[Solution], mean: Floats, gain: Floats, level: float, unit: float) -> Model:
