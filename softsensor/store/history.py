@@ -6,6 +6,7 @@ from softsensor.correction.ledger import Entry
 from softsensor.events import Estimates
 from softsensor.store.chunks import Chunk, Layout, between, to_chunks
 from softsensor.store.reader import Reader
+from softsensor.times import NEVER
 
 
 class StoredHistory:
@@ -15,15 +16,18 @@ class StoredHistory:
         self.size = 0  # about how many bytes await a checkpoint
         self._reader, self._channels = reader, channels
         self._blocks: list[Estimates] = []
+        self._earliest = -NEVER  # time in those blocks
         self._chunks: defaultdict[str, list[Chunk]] = defaultdict(list)
         self._entries: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
 
     def add(self, estimates: Estimates) -> None:
         self._blocks.append(estimates)
+        self._earliest = int(estimates.time.min(initial=self._earliest))
         self.size += 200 * len(estimates) + estimates.inputs.nbytes + estimates.features.nbytes
 
     def steps(self, asset: str, start: int, end: int) -> list[Estimates]:
-        self._pack()
+        if end >= self._earliest:  # most lab results are older, and packing for each would leave many tiny chunks
+            self._pack()
         own, pieces = self._chunks.get(asset, []), []
         if not own or start < own[0].first:
             pieces = [stored.estimates for stored in self._reader.estimates(self.engine, asset, start, end)]
@@ -55,7 +59,7 @@ class StoredHistory:
     def _pack(self) -> None:
         """Sorting by asset waits until somebody asks, so that it is done on many blocks at once."""
         if self._blocks:
-            estimates, self._blocks = Estimates.join(self._blocks), []
+            estimates, self._blocks, self._earliest = Estimates.join(self._blocks), [], -NEVER
             self.layout = self.layout or Layout.of(estimates, self._channels)
             for chunk in to_chunks(self.layout, estimates):
                 self._chunks[chunk.asset].append(chunk)
