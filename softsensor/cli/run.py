@@ -20,6 +20,8 @@ def run(config: Path) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # numba would load it only to offer BLAS, which no kernel uses.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     faulthandler.enable()
     gc.disable()
     from softsensor.service.daemon import Daemon

@@ -25,10 +25,15 @@ def name(text: str) -> str:
     return re.sub("[,= ]", r"\\\g<0>", writable)
 
 
+@lru_cache(maxsize=1024)
+def _quoted(text: str) -> str:
+    one_line = re.sub(f"[{CONTROL}]", " ", text)
+    return '"' + one_line.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
 def _field(value: Value) -> str:
     if isinstance(value, str):
-        one_line = re.sub(f"[{CONTROL}]", " ", value[:LONGEST_TEXT])
-        return '"' + one_line.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        return _quoted(value[:LONGEST_TEXT])
     if isinstance(value, bool):
         return "true" if value else "false"
     return f"{value}i" if isinstance(value, int) else str(value)

@@ -87,6 +87,7 @@ def connect(folder: Path) -> sqlite3.Connection:
         if not version:
             raise Damaged(f"{path} is damaged: it is empty, or not ours")
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16000000")
+        connection.execute("PRAGMA secure_delete = OFF")  # some builds would write the spent journal again, as zeros
     except BaseException:
         connection.close()
         raise
