@@ -125,12 +125,15 @@ class Bench:
         """In MB."""
         return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / MB
 
-    def bytes_an_estimate(self):
-        """In the store, once the daemon has stopped."""
+    def stop(self):
         self.process.terminate()
         self.process.wait()
+
+    def store_size(self):
+        """In bytes, once a checkpoint has emptied the journal and InfluxDB has every line."""
         with closing(Store(self.folder / "state")) as store:
-            return store.size() / (self.steps * self.assets)
+            wait_for(lambda: not any(store.journal()) and not store.backlog()[0], "a checkpoint")
+            return store.size()
 
     def stored(self, points="estimate"):
         return sum(row["count"] for row in self.influxdb.query(f"SELECT count(value) FROM {points}"))

@@ -13,7 +13,7 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.bench import DAEMON, ROOMY, START, Plant, bench, heading, show
+from benchmarks.bench import DAEMON, MB, ROOMY, START, Plant, bench, heading, show
 
 TREES = {"n_estimators": 600, "max_depth": 3, "learning_rate": 0.0125}
 GBRT = {"kind": "gbrt", **TREES}
@@ -64,7 +64,7 @@ def throughput():
     """Messages per CPU-second while the publisher runs flat out. The contenders take turns in each round."""
     heading("MQTT", "Program", "Messages per CPU-second", "Range", "softsensor is")
     for version in ("5", "3.1.1"):
-        names = ("softsensor", "tuned", "plain", "bytewax", "polling")
+        names = ("softsensor", "tuned", "plain", "bytewax", "tuned-polling", "bytewax-polling")
         rounds = np.array([[rate_of(name, version, 1000) for name in names] for _ in range(ROUNDS)])
         for name, rates in zip(names, rounds.T, strict=True):
             spread, ratio = f"{min(rates):,.0f} to {max(rates):,.0f}", median(rounds[:, 0] / rates)
@@ -137,39 +137,42 @@ def drops():
 
 
 def sizing():
-    heading("Assets", "Messages a second", "CPU", "Peak memory, MB", "Store, bytes an estimate", "CPU when idle")
-    for assets, rate in ((100, 10), (100, 100), (100, 1000), (100, 10_000), (10_000, 1000), (10_000, 10_000)):
+    """Steady rates for 20 s each, then 200,000 messages at once, then silence."""
+    heading("Assets", "Messages a second", "CPU", "Peak memory, MB", "Store, bytes an estimate", "Disk writes, MB/s")
+    for assets, rates in ((100, (10, 100, 1000, 10_000)), (10_000, (1000, 10_000))):
         with bench(plant(), assets) as it, it.running():
             it.cost(2)
-            cost = it.cost(20 * rate // assets, rate)
-            time.sleep(10)  # the last checkpoint, and the notices of silence
+            for rate in (*rates, None):
+                size, written = it.store_size(), it.process.io_counters().write_bytes
+                cost = it.cost(20 * (rate or 10_000) // assets, rate)
+                written = (it.process.io_counters().write_bytes - written) / MB / cost.seconds
+                pace = f"{rate:,}" if rate else f"a burst, {cost.messages / cost.seconds:,.0f}"
+                used = f"{cost.cpu / cost.seconds:.1%}", f"{it.peak_memory:.0f}"
+                show(f"{assets:,}", pace, *used, f"{(it.store_size() - size) / cost.messages:.0f}", f"{written:.1f}")
+            time.sleep(5)  # until the silence is noticed
             cpu = it.cpu
             time.sleep(30)
-            busy, idle = f"{cost.cpu / cost.seconds:.1%}", f"{(it.cpu - cpu) / 30:.2%}"
-            show(f"{assets:,}", f"{rate:,}", busy, f"{it.peak_memory:.0f}", f"{it.bytes_an_estimate():.0f}", idle)
+            show(f"{assets:,}", "none", f"{(it.cpu - cpu) / 30:.2%}", "", "", "")
 
 
-def seconds(job):
+def seconds(job, *given):
     began = time.monotonic()
-    job()
+    job(*given)
     return time.monotonic() - began
 
 
 def startup():
     """Compiled code is cached. The daemon is online once it has subscribed."""
     heading("Until", "Seconds")
-    helps = [seconds(lambda: subprocess.check_output([*DAEMON[:-2], "--help"])) for _ in range(5)]
+    helps = [seconds(subprocess.check_output, [*DAEMON[:-2], "--help"]) for _ in range(5)]
     show("`--help` has printed", f"{median(helps):.2f}")
     for assets in (100, 10_000):
         with bench(plant(), assets) as it:
-            online, stored = [], []
+            online = []
             for _ in range(1 + ROUNDS):
                 began = time.monotonic()
                 with it.running():
                     online.append(time.monotonic() - began)
                     it.cost(1)
-                    stored.append(time.monotonic() - began)
-                    it.process.terminate()
-                    it.process.wait()
+                    it.stop()
         show(f"online, with the state of {assets:,} assets", f"{median(online[1:]):.2f}")
-        show("the next step of each is stored", f"{median(stored[1:]):.2f}")

@@ -6,6 +6,7 @@ python -m benchmarks.rivals NAME MODEL_FOLDER BROKER_PORT MQTT_VERSION INFLUXDB_
 import asyncio
 import json
 import pickle
+import socket
 import sys
 import time
 from collections import defaultdict, deque
@@ -84,8 +85,6 @@ def from_thread():
 
 def from_polling():
     """Batches read as the daemon reads them: no thread, no `select`, and the acknowledgements in one segment."""
-    import socket
-
     client = subscribed(inbox := [])
     client.on_socket_register_write = lambda *_: None
     while True:
@@ -132,7 +131,7 @@ def write(lines, influxdb=HTTPConnection("127.0.0.1", int(INFLUXDB))):  # noqa: 
     influxdb.getresponse().read()
 
 
-def tuned(batches=from_thread):
+def tuned(batches):
     """paho, onnxruntime on each batch, and ready lines over one HTTP connection."""
     estimate, began = estimator(), time.monotonic()
     for batch in batches():
@@ -143,11 +142,7 @@ def tuned(batches=from_thread):
         began = time.monotonic()
 
 
-def polling():
-    tuned(from_polling)
-
-
-def bytewax():
+def bytewax(batches):
     """The tuned script's parts as a dataflow, with one worker and no recovery."""
     from bytewax import operators
     from bytewax.dataflow import Dataflow
@@ -157,7 +152,7 @@ def bytewax():
 
     class Broker(DynamicSource, StatelessSourcePartition):
         def build(self, *_):
-            self.batches, self.awake = from_thread(), None
+            self.batches, self.awake = batches(), None
             return self
 
         def next_batch(self):
@@ -180,4 +175,8 @@ def bytewax():
     run_main(flow)
 
 
-{"plain": plain, "tuned": tuned, "polling": polling, "bytewax": bytewax}[NAME]()
+program, _, polling = NAME.partition("-")
+if program == "plain":
+    plain()
+else:
+    {"tuned": tuned, "bytewax": bytewax}[program](from_polling if polling else from_thread)

@@ -5,13 +5,19 @@ import time
 import numpy as np
 from msgspec import json
 
-from benchmarks.bench import MB, START, Plant, bench, heading, show
+from benchmarks.bench import START, Plant, bench, heading, show
 from benchmarks.live import GBRT, seconds
 from softsensor.formats.sparkplug import schema
 from softsensor.store.reader import reading
 from tests.servers import fetch
 
 SAMPLES = 25_000  # a second, on each axis
+LAB_DELAY = 10  # steps
+PAGES = {
+    "Overview, s": "overview.json",
+    "Chart, s": "chart.json?sensor=y&asset=R7&width=1000",
+    "status.json, s": "status.json",
+}
 
 
 class Signals(Plant):
@@ -64,8 +70,25 @@ class Spectra(Plant):
         yield f"plant/{asset}/data", json.encode({"time": time, "nir": row})
 
 
+class Fleet(Plant):
+    """Recursive PLS on 10 inputs, with a lab result for each asset every 10 minutes."""
+
+    def __init__(self):
+        super().__init__(10, model={"kind": "rpls"}, lab={"topic": "plant/{asset}/lab"})
+
+    def result(self, asset, step):
+        (value,) = self.results(self.readings(np.array([asset]), np.array([step]))).tolist()
+        return f"plant/R{asset}/lab", json.encode({"time": START + 1000 * step, "y": value})
+
+    def messages(self, asset, time, row):
+        yield from super().messages(asset, time, row)
+        number, drawn = int(asset[1:]), (time - START) // 1000 - LAB_DELAY
+        if drawn >= 0 and (number + drawn) % 600 == 0:
+            yield self.result(number, drawn)
+
+
 def formats():
-    heading("Messages", "Assets", "CPU a message, µs", "CPU an estimate, µs", "Peak memory, MB", "Store, bytes each")
+    heading("Messages", "Assets", "CPU a message, µs", "CPU an estimate, µs", "Peak memory, MB", "Store, bytes")
     for title, kind, estimates, sizes in (
         ("One topic per signal", Signals, 40_000, (100, 1000)),
         ("Sparkplug B", Sparkplug, 60_000, (100, 1000)),
@@ -76,35 +99,34 @@ def formats():
         for assets in sizes:
             with bench(plant, assets) as it, it.running():
                 it.cost(2)
+                size = it.store_size()
                 cost = it.cost(estimates // assets)
+                size = (it.store_size() - size) / estimates
                 each = (f"{1e6 * cost.cpu / count:,.0f}" for count in (cost.messages, estimates))
-                show(title, f"{assets:,}", *each, f"{it.peak_memory:.0f}", f"{it.bytes_an_estimate():,.0f}")
+                show(title, f"{assets:,}", *each, f"{it.peak_memory:.0f}", f"{size:,.0f}")
 
 
 def fleet(results=3):
-    plant = Plant(10, model={"kind": "rpls"}, lab={"topic": "plant/{asset}/lab"})
-    heading(
-        "Assets", "CPU a message, µs", "CPU a lab result, ms", "Peak memory, MB", "Page, s", "Chart, s",
-        "/status.json, s and MB", "Restart, s",
-    )  # fmt: skip
+    """Every asset first learns from a few results. Then the readings are timed, with more results among them."""
+    plant = Fleet()
+    heading("Assets", "CPU a message, µs", "CPU a result, ms", "Peak memory, MB", *PAGES, "Restart, s")
     for assets in (1000, 10_000):
         with bench(plant, assets) as it:
             with it.running():
-                it.cost(2 + results)
+                it.cost(LAB_DELAY)
                 cpu = it.cpu
-                for step in range(results):
-                    values = plant.results(plant.readings(np.arange(assets), np.full(assets, step))).tolist()
-                    sent = (json.encode({"time": START + 1000 * step, "y": value}) for value in values)
-                    it.send([(f"plant/R{asset}/lab", result) for asset, result in enumerate(sent)])
+                it.send([plant.result(asset, step) for step in range(results) for asset in range(assets)])
                 it.settle("lab WHERE state = 'used'", results)
-                learning, cost = (it.cpu - cpu) / results / assets, it.cost(200_000 // assets)
+                learning = (it.cpu - cpu) / results / assets
+                cost = it.cost(200_000 // assets)
                 with reading(it.folder / "state") as reader:
                     url = reader.fact("url")
-                paths = ("overview.json", "chart.json?sensor=y&asset=R7&width=1000", "status.json")
-                page, chart, status = (f"{seconds(lambda at=f'{url}/{path}': fetch(at)):.2f}" for path in paths)
-                size, memory = len(fetch(f"{url}/status.json")) / MB, it.peak_memory
+                pages = [f"{seconds(fetch, f'{url}/{path}'):.2f}" for path in PAGES.values()]
+                memory = it.peak_memory
+                it.stop()
             began = time.monotonic()
             with it.running():
                 restart = time.monotonic() - began
-        costs = f"{1e6 / cost.rate:.0f}", f"{1000 * learning:.2f}", f"{memory:.0f}"
-        show(f"{assets:,}", *costs, page, chart, f"{status}, {size:.1f}", f"{restart:.1f}")
+        show(
+            f"{assets:,}", f"{1e6 / cost.rate:.0f}", f"{1000 * learning:.2f}", f"{memory:.0f}", *pages, f"{restart:.1f}"
+        )
