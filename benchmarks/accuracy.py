@@ -32,16 +32,16 @@ TUNED: Settings = {
     "model": {"kind": "gbrt", "tune": "foa", "flies": FLIES, "generations": GENERATIONS, "time_budget": "1h"},
     "bias": "ewma",
 }
-MEASURES = ["RMSE", "auto's share of it", "in the 90% interval", "CPU-seconds to train"]
+MEASURES = ["RMSE", "auto's share of it", "in the 90% interval", "seconds to train"]
 
 
 def compare(split: Experiment, lab: pl.DataFrame, target: str, sensor: Settings, rivals: dict[str, Settings]) -> None:
     """Each is scored against the exact target at every row, and corrected only by the late results in `lab`."""
     table, truth, errors = [[target, *MEASURES]], split.truth[target], []
     for name, settings in ({"auto": AUTO} | rivals).items():
-        started = time.process_time()
+        started = time.perf_counter()
         training = split.fit(target, {**sensor, **settings})
-        seconds = time.process_time() - started
+        seconds = time.perf_counter() - started
         recording = read(api.settings_from({"sensors": {target: training.trained.settings}}), split.test, lab)[target]
         estimates = backtest(SensorEngine(training.paired.sensor, training.trained), recording).estimates
         rows = split.truth.select("time").join(estimates, "time", "left", maintain_order="left")

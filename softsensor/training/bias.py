@@ -56,7 +56,7 @@ def tune_bias(paired: Paired, fit: Fit) -> Correction:
     filters = {kind: replay.calibrated(bias) for kind, bias in filters.items()}
     filters["auto"] = filters[best]
 
-    settings, usual = paired.sensor.bias, np.full(len(whole.y), usual_result(whole.y, fit.model))
+    settings, usual = paired.sensor.bias, np.full(len(whole.y), first_guess(paired, fit.model))
     configured = replace(filters[settings.kind], gain=settings.weight or filters[settings.kind].gain)
     corrected[known] = outputs[:, 0] + whole.play(configured, whole.table(outputs))[0][0]
     last_lab[known] = usual + whole.play(replace(level, gain=1.0), whole.table(usual))[0][0]
@@ -65,9 +65,12 @@ def tune_bias(paired: Paired, fit: Fit) -> Correction:
     return Correction(filters, corrected, last_lab, [_note(errors, filters["ewma"].gain, best, settings.kind)])
 
 
-def usual_result(y: Floats, model: Model) -> float:
-    """The best guess before any result: the mean, or the commonest class."""
-    return float(np.bincount(y.astype(int)).argmax() if isinstance(model, Classifier) else y.mean())
+def first_guess(paired: Paired, model: Model) -> float:
+    """What stands in for the last result until there is one: the usual first result of a batch, or the usual result."""
+    y = paired.y[:, 0]
+    if isinstance(model, Classifier):
+        return float(np.bincount(y.astype(int)).argmax())
+    return float(np.median(y[np.diff(paired.run[paired.drawn], prepend=-1) != 0]) if paired.sensor.batch else y.mean())
 
 
 class Replay:

@@ -1,8 +1,9 @@
 """From a recording to a trained sensor."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from softsensor.correction.learning import Target
 from softsensor.correction.scoring import score
@@ -14,9 +15,11 @@ from softsensor.settings.sensor import Sensor
 from softsensor.signals.features import configured_formulas
 from softsensor.training import kinds
 from softsensor.training.auto import fit_auto
-from softsensor.training.bias import Correction, tune_bias, usual_result
+from softsensor.training.auto.typos import find_typos
+from softsensor.training.bias import Correction, first_guess, tune_bias
 from softsensor.training.course import learn_course
 from softsensor.training.paired import Paired
+from softsensor.training.rehearsal import Rehearsal
 from softsensor.training.samples import Fit, Samples
 
 
@@ -43,7 +46,7 @@ def train_sensor(name: str, sensor: Sensor, recordings: dict[str, Recording]) ->
     else:
         formulas = configured_formulas(sensor)
         samples = paired.samples(formulas)
-        fit = kinds.fit(sensor.model, samples)
+        fit = _fit_without_typos(paired, samples)
     correction = tune_bias(paired, fit)
     record = _record(paired, fit, correction)
     profile, settings = paired.profile(formulas, fit.model), sensor.model_dump(mode="json", exclude_unset=True)
@@ -54,14 +57,26 @@ def train_sensor(name: str, sensor: Sensor, recordings: dict[str, Recording]) ->
     return Training(trained, paired, samples, fit, correction)
 
 
+def _fit_without_typos(paired: Paired, samples: Samples) -> Fit:
+    """`auto` looks for them itself, and classes have none."""
+    settings, typos = paired.sensor.model, np.zeros(len(samples.y), bool)
+    if len(whole := np.flatnonzero(np.isfinite(samples.x).all(axis=1))) and settings.kind not in ("pls_da", "linear"):
+        places = StandardScaler().fit_transform(samples.x[whole])
+        typos[whole] = find_typos(Rehearsal.of(paired)[whole], places)
+    fit = kinds.fit(settings, replace(samples, y=np.where(typos[:, None], np.nan, samples.y)))
+    notes = [f"Lab results left out as likely mistakes: {typos.sum()} of {len(typos)}."] * bool(typos.any())
+    return replace(fit, notes=notes + fit.notes, findings=fit.findings | {"mistyped": np.flatnonzero(typos)})
+
+
 def _target(paired: Paired, fit: Fit, correction: Correction) -> Target:
     y = np.delete(paired.y[:, 0], fit.findings.get("mistyped", []))
     if not len(y):
-        return Target(np.nan, np.inf, -np.inf, validated=False)
+        return Target(np.nan, np.inf, -np.inf, error=0.0)
     if isinstance(fit.model, Classifier):
-        return Target(usual_result(y, fit.model), np.inf, 0.0, validated=False)
-    validated = bool(np.isfinite(correction.corrected).any())
-    return Target(float(y.mean()), float(y.std()) or np.inf, float(y.min()), validated)
+        return Target(first_guess(paired, fit.model), np.inf, 0.0, error=0.0)
+    misses = (correction.corrected - paired.y[:, 0])[np.isfinite(correction.corrected)]
+    error = max(float(np.sqrt(np.mean(misses**2))), 1e-12) if len(misses) else 0.0
+    return Target(first_guess(paired, fit.model), float(y.std()) or np.inf, float(y.min()), error)
 
 
 def _record(paired: Paired, fit: Fit, correction: Correction) -> dict[str, object]:
