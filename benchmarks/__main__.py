@@ -14,6 +14,8 @@ JOBS = {
     "fleet": "shapes:fleet",
     "kernels": "kernels:main",
     "replay": "replay:main",
+    "wide": "wide:main",
+    "year": "wide:year",
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

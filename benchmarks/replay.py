@@ -81,7 +81,3 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         auto_beside_trees(Path(folder))
         file_to_file(Path(folder))
-
-
-if __name__ == "__main__":
-    main()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,7 @@ def naming(sensor: str) -> Iterator[None]:
 def engines(settings: Settings, version: str | None = None) -> dict[str, SensorEngine]:
     stores = {name: Models(settings.state_dir, name) for name in settings.sensors}
     return {
-        name: SensorEngine(settings.sensors[name], models.load(version) if version else models.live())
+        name: SensorEngine(settings.sensors[name], models.load(str(version)) if version else models.live())
         for name, models in stores.items()
     }
 
@@ -152,14 +153,17 @@ class SoftSensor:
                 row |= zip(layout.get(name, [name]), np.array(value, float).reshape(-1).tolist(), strict=True)
             except (TypeError, ValueError):
                 raise DataError(f"{name} takes {len(layout.get(name, [name]))} number(s), not {value!r:.80}") from None
-        at, names = np.array([self._settings.time(time)]), np.array([asset, batch and str(batch)], object)
+        at, names = (
+            np.array([self._settings.time(time)]),
+            np.array([str(asset), None if batch is None else str(batch)], object),
+        )
         values = np.nan_to_num([list(row.values())], nan=np.nan, posinf=FAULT, neginf=FAULT)
         readings = Readings(at, names[:1], values, names[1:], np.array([NEVER]), at, np.array([True]))
         return estimates_frame(trained.name, sensor, self.engine.feed(readings)).to_dicts()
 
     def lab(self, drawn: datetime | str, value: float, *, asset: str = DEFAULT_ASSET) -> str:
         """Take a lab result, known from now on, and say what became of it: `used`, `held`, `duplicate`, ..."""
-        if not np.isfinite(value):
-            raise DataError(f"a lab result must be a finite number, not {value}")
-        self.engine.feed(LabResult(asset, self._settings.time(drawn), float(value)))
+        if not isinstance(value, Real) or not np.isfinite(value):
+            raise DataError(f"a lab result must be a finite number, not {value!r}")
+        self.engine.feed(LabResult(str(asset), self._settings.time(drawn), float(value)))
         return self.engine.answers()[-1].state

@@ -17,6 +17,7 @@ from softsensor.cli.shared import (
     scheduler_option,
     to_option,
 )
+from softsensor.errors import DataError
 from softsensor.events import STATUSES
 from softsensor.formats.tables import write_table
 from softsensor.settings.sensor import Sensor
@@ -51,6 +52,8 @@ def replay(
 ) -> None:
     """Run recorded DATA through the live engine and score it. The live state is left alone."""
     settings = api.settings_from(config)
+    if out and out.exists() and any(path.exists() and out.samefile(path) for path in (config, *data, *lab)):
+        raise DataError(f"--out {out} is one of the files to read; choose another name")
     backtests = api.replay(
         settings, data, lab, start=start, end=end, version=version, scheduler=scheduler, keep_blocks=influxdb
     )

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softsensor.arrays import Floats, Ints, PerAsset, Records, kernel, record
+from softsensor.arrays import Bools, Floats, Ints, PerAsset, Records, kernel, record
 from softsensor.correction import scoring
 from softsensor.correction.learning import Learned, Learner, last_result
 from softsensor.events import Estimates
 from softsensor.settings.sensor import Sensor
+from softsensor.signals.flags import CLIPPED, CONFIRMED, DECAYED, HELD, MOVED_BACK
 from softsensor.signals.health import Checked, Limits
-from softsensor.times import NEVER
 
-HELD, DECAYED, CLIPPED, CONFIRMED = 8, 16, 32, 64  # flags, continuing those of continuity
 DECAY_RESULTS = 12
 DECAYED_AT = 2.0  # the median miss, in the standard errors that training expected
+GROSS_RESULTS, GROSS = 4, 5.0  # so many misses of that size in a row need no more proof
 REBUILT_WIDENING = 1.2
 
 
@@ -27,11 +27,13 @@ class Block:
     outputs: Floats
     checked: Checked
     flags: Ints
+    stray: Ints  # a feature that is outside its familiar range, or -1
 
 
 def needs_retraining(learned: Learned) -> bool:
     misses = np.abs(_misses(learned)[-DECAY_RESULTS:])
-    return bool(2 * (misses > DECAYED_AT).sum() > DECAY_RESULTS == len(misses))
+    lasting = len(misses) == DECAY_RESULTS and 2 * (misses > DECAYED_AT).sum() > DECAY_RESULTS
+    return bool(lasting or (misses[-GROSS_RESULTS:] > GROSS).sum() == GROSS_RESULTS)
 
 
 def _misses(learned: Learned) -> Floats:
@@ -47,25 +49,26 @@ class Corrector:
         self._bounds = (-np.inf if low is None else float(low), np.inf if high is None else float(high))
         scale = 1.0 if learner.target.validated else np.nan
         self._standing = PerAsset(
-            record(scale=scale, corrects=True, last=np.nan, last_batch=np.nan, held_batch=NEVER, decayed=False)
+            record(scale=scale, corrects=True, last=np.nan, last_batch=np.nan, flags=0, away=False)
         )
         self._filters = PerAsset(learner.filter.start())
         self._lines = PerAsset(np.empty(0) if learner.trained_line is None else learner.trained_line)
-        self.state = [self._standing, self._filters, self._lines]
+        self._ranges = PerAsset(learner.bounds)
+        self.state = [self._standing, self._filters, self._lines, self._ranges]
 
     def install(self, slot: int, learned: Learned) -> None:
         """Let the asset's next rows use what it has learned."""
         self.learned[slot] = learned
-        self._filters.rows[slot] = learned.state
+        self._filters.rows[slot], self._ranges.rows[slot] = learned.state, learned.bounds
         if (line := self.learner.line(learned)) is not None:
             self._lines.rows[slot] = line
-        validated, held = self.learner.target.validated, learned.held and learned.held.step
+        validated = self.learner.target.validated
         self._standing.rows[slot] = (
             scoring.error_scale(_misses(learned), validated),
             learned.corrects,
             *last_result(learned),
-            held.batch_start if held else NEVER,
-            validated and needs_retraining(learned),
+            HELD * bool(learned.held) + DECAYED * (validated and needs_retraining(learned)),
+            learned.away,
         )
 
     def correct(self, block: Block, rows: Ints) -> None:
@@ -75,9 +78,10 @@ class Corrector:
         biases = self.learner.filter.predict(self._filters.rows, slots, out.time[rows], out.batch_start[rows], outputs)
         _publish(
             self._standing.rows, slots, rows, outputs, biases, block.checked.failed, block.checked.doubt,
-            *self._bounds, self.learner.target.mean, out.batch_start,
+            *self._bounds, self.learner.target.first_guess, out.batch_start, out.unfamiliar,
             out.value, out.lower, out.upper, out.raw, out.bias, out.spread, out.last_lab, block.flags,
         )  # fmt: skip
+        _find_strays(self._ranges.rows, slots, out.features, rows, block.stray)
         unfamiliar = rows[out.unfamiliar[rows]]
         for slot in set(block.slots[unfamiliar].tolist()) & self.learned.keys():
             own = unfamiliar[block.slots[unfamiliar] == slot]
@@ -99,9 +103,18 @@ def _along_lines(lines: Floats, slots: Ints, features: Floats, rows: Ints, outpu
 
 
 @kernel
+def _find_strays(ranges: Floats, slots: Ints, features: Floats, rows: Ints, stray: Ints) -> None:
+    for i, row in enumerate(rows):
+        for k in range(ranges.shape[2]):
+            if features[row, k] < ranges[slots[i], 0, k] or features[row, k] > ranges[slots[i], 1, k]:
+                stray[row] = k
+                break
+
+
+@kernel
 def _publish(
     standings: Records, slots: Ints, rows: Ints, outputs: Floats, biases: Floats, failed: Ints, doubt: Floats,
-    low: float, high: float, usual: float, batch_start: Ints,
+    low: float, high: float, usual: float, batch_start: Ints, unfamiliar: Bools,
     value: Floats, lower: Floats, upper: Floats, raw: Floats, bias: Floats, spread: Floats, last_lab: Floats,
     flags: Ints,
 ) -> None:  # fmt: skip
@@ -116,5 +129,5 @@ def _publish(
         lower[row] = low if value[row] - reach < low else value[row] - reach
         upper[row] = high if value[row] + reach > high else value[row] + reach
         last_lab[row] = standing["last"] if standing["last_batch"] == batch_start[row] else usual
-        flags[row] |= HELD * (standing["held_batch"] == batch_start[row]) + DECAYED * standing["decayed"]
-        flags[row] |= CLIPPED * (free < low or free > high)
+        flags[row] |= standing["flags"] + CLIPPED * (free < low or free > high)
+        flags[row] |= MOVED_BACK * (standing["away"] and not unfamiliar[row] and abs(bias[row]) > 2 * reach)

@@ -23,6 +23,7 @@ ANCHORS = 16  # confirmed operating points
 IMPLAUSIBLE = 6.0  # standard errors
 SMALLEST_TYPO = 0.25  # of the target's deviation in training; a smaller miss is never held back
 CONFIRMING = 2.5  # standard errors
+VOUCHED = 0.25  # of a feature's familiar range, either side of a confirmed value
 HARM_RATE, HARMFUL = 0.08, 0.35
 
 _ONE_SLOT = np.zeros(1, np.int64)
@@ -33,10 +34,14 @@ _ONE_SLOT = np.zeros(1, np.int64)
 class Target:
     """The target as training saw it."""
 
-    mean: float
+    first_guess: float  # stands for the last lab result until a batch has one
     deviation: float
     lowest: float
-    validated: bool  # whether there were results to measure errors on
+    error: float  # on held-out results; 0 if there were none
+
+    @property
+    def validated(self) -> bool:
+        return self.error > 0
 
 
 @storable
@@ -48,9 +53,11 @@ class Learned:
     surprises: Floats
     outcomes: Floats
     anchors: Floats
+    bounds: Floats  # of familiar features, which results may widen
     memory: object = None  # of an adaptive model, once it has learned
     line: Floats | None = None
     held: Entry | None = None
+    away: bool = False  # the latest result was drawn at unfamiliar inputs
     bias_harm: float = 0.0  # from -1, always helped, to 1, always hurt
     model_harm: float = 0.0
 
@@ -64,8 +71,10 @@ class Learned:
 
 
 class Learner:
-    def __init__(self, sensor: Sensor, model: Model, version: str, bias: BiasFilter, target: Target) -> None:
-        self.model, self.filter, self.target = model, bias, target
+    def __init__(
+        self, sensor: Sensor, model: Model, version: str, bias: BiasFilter, target: Target, bounds: Floats
+    ) -> None:
+        self.model, self.filter, self.target, self.bounds = model, bias, target, bounds
         self._sensor, self._version = sensor, version
         self._adaptive = model if isinstance(model, AdaptiveModel) else None
         self.trained_line = self._adaptive.line(self._adaptive.start()) if self._adaptive else None
@@ -73,7 +82,9 @@ class Learner:
     def start(self) -> Learned:
         outcomes, anchors = np.empty((0, scoring.SPREAD + 1)), np.empty((0, 0))
         state = self.filter.start()
-        return Learned(state, np.empty((0, 0)), state, np.empty(0), outcomes, anchors, line=self.trained_line)
+        return Learned(
+            state, np.empty((0, 0)), state, np.empty(0), outcomes, anchors, self.bounds, line=self.trained_line
+        )
 
     def line(self, learned: Learned) -> Floats | None:
         return learned.line if learned.adapts else self.trained_line
@@ -104,23 +115,22 @@ class Learner:
         expected, error = self._expect(learned, step, outputs)
         miss, held, entry = entry.value - expected, learned.held, replace(entry, state="used", note="")
         largest = max(IMPLAUSIBLE * error * self._scale(learned), SMALLEST_TYPO * self.target.deviation)
-        learned.held, taken = None, []
-        if self._sensor.lab.hold_back and abs(miss) > largest:
-            if held and held.step:
-                held_outputs = self.model.evaluate(held.step.features[None])
-                held_miss = held.value - self._expect(learned, held.step, held_outputs)[0]
-                if 1 / 3 <= held_miss / miss <= 3:
-                    taken.append(replace(held, state="used", note="held back until the next result agreed"))
-                    self._learn(learned, held, held.step, held_outputs)
-                else:
-                    # Misses that keep coming and disagree are the model's fault, so widen what is plausible.
-                    learned.surprises = np.append(learned.surprises[-SCORED:], miss / error)
-            if not taken:
-                learned.held = replace(entry, state="held", note=f"{expected:.4g} was expected")
-                return [learned.held]
-            expected, error = self._expect(learned, step, outputs)
-        self._learn(learned, entry, step, outputs, (expected, error))
-        return [*taken, entry]
+        if not self._sensor.lab.hold_back or abs(miss) <= largest:
+            if held and held.step and held.step.time <= step.time:  # an older result says nothing against it
+                learned.held = None
+            self._learn(learned, entry, step, outputs, (expected, error))
+            return [entry]
+        if held and held.step and held.step.time != step.time:  # a replicate may share its slip
+            held_outputs = self.model.evaluate(held.step.features[None])
+            if 1 / 3 <= (held.value - self._expect(learned, held.step, held_outputs)[0]) / miss <= 3:
+                learned.held = None
+                self._learn(learned, held, held.step, held_outputs)
+                self._learn(learned, entry, step, outputs)
+                return [replace(held, state="used", note="held back until the next result agreed"), entry]
+            # Misses that keep coming and disagree are the model's fault, so widen what is plausible.
+            learned.surprises = np.append(learned.surprises[-SCORED:], miss / error)
+        learned.held = replace(entry, state="held", note=f"{expected:.4g} was expected")
+        return [learned.held]
 
     def _impossible(self, value: float) -> bool:
         """Lab noise may put a result a little outside the limits."""
@@ -157,6 +167,8 @@ class Learner:
             memory = self._adaptive.start() if learned.memory is None else learned.memory
             learned.memory = self._adaptive.learn(memory, step.features, entry.value)
             learned.line = self._adaptive.line(learned.memory)
+        if not len(learned.window) or step.time >= learned.window[-1, TIME]:
+            learned.away = step.unfamiliar
         basis = step.features if self._adaptive else outputs[0]
         self._place(learned, np.concatenate([(step.time, step.batch_start, 1, entry.value), basis]))
 
@@ -182,7 +194,11 @@ class Learner:
             learned.outcomes = np.concatenate([learned.outcomes[1 - SCORED :], [outcome]])
 
     def _confirm(self, learned: Learned, step: Pairing) -> None:
-        """A result that agrees with the estimate vouches for the inputs around it."""
+        """A result that agrees with the estimate vouches for the inputs and the features around it."""
+        (low, high), row = learned.bounds, step.features[: self.bounds.shape[1]]
+        if ((row < self.bounds[0]) | (row > self.bounds[1])).any():
+            margin = VOUCHED * (self.bounds[1] - self.bounds[0])
+            learned.bounds = np.array([np.minimum(low, row - margin), np.maximum(high, row + margin)])
         if step.unfamiliar:
             learned.anchors = np.array([*learned.anchors[1 - ANCHORS :], step.inputs])
 

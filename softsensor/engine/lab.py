@@ -39,7 +39,7 @@ class LabDesk:
     def __init__(self, sensor: Sensor, profile: Profile, corrector: Corrector, history: History) -> None:
         self._sensor, self._profile, self._corrector, self._history = sensor, profile, corrector, history
         self._period, self._recipe = sensor.period or 1, recipe_of(sensor, profile)
-        self._reach = sensor.period or profile.pause  # how far before a sample its step may lie
+        self._reach = sensor.pairing_reach(profile.pause)
         self.queues: dict[int, Queue] = {}
         self.waiting: set[int] = set()
         self.changed: set[int] = set()

@@ -16,13 +16,14 @@ from softsensor.engine.history import History, MemoryHistory, by_asset
 from softsensor.engine.lab import Fresh, LabDesk
 from softsensor.engine.recipes import recipe_of
 from softsensor.engine.remaining import Remaining
-from softsensor.engine.status import UNHEARD, Judge
+from softsensor.engine.status import Judge
 from softsensor.engine.trained import Trained
 from softsensor.events import Estimates, Event, LabResult, Readings, Tick
 from softsensor.models.contract import Classifier
 from softsensor.settings.sensor import Sensor
 from softsensor.signals.alignment import Steps
 from softsensor.signals.conditioning import Conditioned, Conditioner
+from softsensor.signals.flags import ECHO, UNHEARD
 from softsensor.signals.stepping import ENDED
 from softsensor.times import NEVER
 
@@ -59,10 +60,12 @@ class SensorEngine:
     def __init__(self, sensor: Sensor, trained: Trained, history: History | None = None) -> None:
         trained.check(sensor)
         self.sensor, self.trained, profile = sensor, trained, trained.profile
-        self.history = history or MemoryHistory(sensor.lab.longest_delay + 2 * (sensor.period or profile.pause))
-        self.conditioner = Conditioner(sensor, profile)
+        self.history = history or MemoryHistory(sensor.lab.longest_delay + 2 * sensor.pairing_reach(profile.pause))
+        self.conditioner = Conditioner(sensor, profile, trained.target.error)
         self.aligner = self.conditioner.stepper.aligner
-        learner = Learner(sensor, trained.model, trained.version, trained.filter(sensor.bias), trained.target)
+        learner = Learner(
+            sensor, trained.model, trained.version, trained.filter(sensor.bias), trained.target, profile.bounds
+        )
         self.corrector = Corrector(sensor, learner, profile.limits)
         self.desk = LabDesk(sensor, profile, self.corrector, self.history)
         self.remaining = Remaining(sensor.reach, trained.course)
@@ -71,7 +74,7 @@ class SensorEngine:
         self.assets: dict[str, int] = {}  # each one's slot
         self._names = PerAsset(np.array("", object))
         self._owns = lru_cache(MOST_ASSETS)(sensor.owns)
-        self._judge = Judge(profile.channels, trained.target)
+        self._judge = Judge(profile.channels, self.conditioner.features.names, trained.target)
         self._nothing = self._blank(self.conditioner(self.aligner.finish()))
 
     @property
@@ -174,9 +177,8 @@ class SensorEngine:
         self.changed.rows[steps.slot] = True
         if len(steps.time) and len((rows := self.conditioner(steps)).features):
             estimates, model = self._blank(rows), self.trained.model
-            block = Block(
-                estimates, rows.steps.slot, model.evaluate_in_threads(rows.features), rows.checked, rows.flags
-            )
+            outputs, stray = model.evaluate_in_threads(rows.features), np.full(len(estimates), -1)
+            block = Block(estimates, rows.steps.slot, outputs, rows.checked, rows.flags, stray)
             block.outputs[self._judge.worthless(rows.checked) | np.isnan(rows.features).any(axis=1)] = np.nan
             if listening_since != NEVER:
                 block.flags[self.aligner.clocks.rows["arrived"][block.slots] < listening_since] |= UNHEARD
@@ -232,6 +234,6 @@ class SensorEngine:
             features=rows.features,
             recipe=np.full(count, self.recipe),
             batch_start=steps.batch_start,
-            usable=checked.failed == 0,
+            usable=(checked.failed == 0) & (rows.flags & ECHO == 0),
             unfamiliar=checked.unfamiliar,
         )

@@ -5,32 +5,17 @@ from functools import lru_cache
 import numpy as np
 
 from softsensor.arrays import Bools
-from softsensor.correction.corrector import CLIPPED, CONFIRMED, DECAYED, HELD, Block
+from softsensor.correction.corrector import Block
 from softsensor.correction.learning import Target
 from softsensor.events import BAD, UNCERTAIN
 from softsensor.signals import health
-from softsensor.signals.continuity import GAP, UNSEEN_START, WARMING_UP
+from softsensor.signals.flags import CLOSE_CALL, CONFIRMED, DOUBTED_TOTALS, NEGATIVE, REASONS, UNDEFINED, WORTHLESS
 from softsensor.wording import listed
-
-NEGATIVE, CLOSE_CALL, UNDEFINED, WORTHLESS, UNHEARD = 128, 256, 512, 1024, 2048
-REASONS = {
-    UNDEFINED: "a formula or the model has no value for these inputs",
-    WORTHLESS: "the other inputs cannot stand in",
-    UNHEARD: "nothing has come since we were disconnected, so a change may have been missed",
-    UNSEEN_START: "the start of the batch was not seen",
-    GAP: "totals span a gap in the readings",
-    WARMING_UP: "warming up: lags and windows are not full yet",
-    HELD: "a lab result is far from the estimate and is held back",
-    DECAYED: "needs retraining: recent lab results are far from the estimates",
-    CLIPPED: "the model went outside the physical limits",
-    NEGATIVE: "negative, which the target never was in training",
-    CLOSE_CALL: "no class stands out",
-}
 
 
 class Judge:
-    def __init__(self, channels: list[str], target: Target) -> None:
-        self._channels, self._target = channels, target
+    def __init__(self, channels: list[str], features: list[str], target: Target) -> None:
+        self._channels, self._features, self._target = channels, features, target
         self._reason = lru_cache(1024)(self._word)
 
     def worthless(self, checked: health.Checked) -> Bools:
@@ -44,21 +29,27 @@ class Judge:
         flags |= CLOSE_CALL * (out.score < 0.5)
         if self._target.lowest >= 0:
             flags |= NEGATIVE * (out.value < 0)
-        doubtful = (flags & ~CONFIRMED != 0) | (checked.failed > 0) | (out.unfamiliar & (flags & CONFIRMED == 0))
+        confirmed = flags & CONFIRMED != 0
+        flags[confirmed] &= ~DOUBTED_TOTALS
+        unfamiliar = out.unfamiliar & ~confirmed
+        block.stray[unfamiliar] = -1  # naming the inputs says more
+        doubtful = (flags & ~CONFIRMED != 0) | (checked.failed > 0) | unfamiliar | (block.stray >= 0)
         if not doubtful.any():
             return
         rows = np.flatnonzero(doubtful)
-        out.reason[rows] = [self._reason(int(flags[i]), checked.faults[i].tobytes()) for i in rows]
+        out.reason[rows] = [self._reason(int(flags[i]), checked.faults[i].tobytes(), int(block.stray[i])) for i in rows]
         bad = flags & (UNDEFINED | WORTHLESS) != 0
         out.status[rows], out.status[bad], out.label[bad] = UNCERTAIN, BAD, ""
         for column in (out.value, out.lower, out.upper, out.raw, out.bias, out.score):
             column[bad] = np.nan
 
-    def _word(self, flags: int, faults: bytes) -> str:
+    def _word(self, flags: int, faults: bytes, stray: int) -> str:
         reasons = []
         for fault in sorted(set(faults) - {health.HEALTHY}, reverse=True):
             if fault >= health.MISSING or not flags & CONFIRMED:
                 names = [name for name, own in zip(self._channels, faults, strict=True) if own == fault]
                 rebuilt = ", rebuilt from the other inputs" if fault >= health.MISSING and not flags & WORTHLESS else ""
                 reasons.append(f"{listed(names, 5)} {health.FAULTS[fault]}{rebuilt}")
+        if stray >= 0:
+            reasons.append(f"{self._features[stray]} outside the training range")
         return "; ".join(reasons + [text for flag, text in REASONS.items() if flags & flag])

@@ -59,6 +59,8 @@ class Settings(Section):
             moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
         except ValueError:
             raise DataError(f"{moment!r} is not an ISO 8601 time, such as 2026-01-31T08:00:00Z") from None
+        if not isinstance(moment, datetime):
+            raise DataError(f"give a time as a datetime or as ISO 8601 text, not {moment!r}")
         if moment.tzinfo:
             return from_datetime(moment)
         if not self.timezone:

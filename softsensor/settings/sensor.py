@@ -235,6 +235,10 @@ class Sensor(Section):
             for name, signal in self.signals.items()
         }
 
+    def pairing_reach(self, pause: int) -> int:
+        """How far before a sample its step may lie. A harvest sample comes just after the last; cleaning must not."""
+        return (self.period or pause) * (1 if self.running else 3)
+
     @property
     def longest_wait(self) -> int:
         if self.wait is not None or not self.period:

@@ -95,7 +95,7 @@ class Aligner:
         """The rows of `cells` that may hold readings. A long wait makes the ring large, but it is mostly empty."""
         clock = self.clocks.rows[slot]
         first, last = int(clock["open"]) // self.period, -(-int(clock["latest"]) // self.period)
-        return np.arange(first, last + 1 if clock["open"] != NEVER else first) % self.cells.rows.shape[1]
+        return np.arange(first, last + 1 if clock["open"] != NEVER else first) % int(self.cells.rows.shape[1])
 
     def batches_of(self, slot: int) -> list[int]:
         return [int(self.clocks.rows[slot]["batch"]), int(self._parked.rows[slot]["batch"])]

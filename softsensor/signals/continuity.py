@@ -7,18 +7,19 @@ import numpy as np
 from softsensor.arrays import Bools, Floats, Ints, PerAsset, Records, kernel, record
 from softsensor.packing import storable
 from softsensor.signals.alignment import Steps
-from softsensor.signals.health import MISSING, Checked
+from softsensor.signals.flags import DOUBTED_TOTALS, ECHO, GAP, UNSEEN_START, WARMING_UP
+from softsensor.signals.health import HIGH, LOW, MISSING, Checked
 from softsensor.signals.program import Program
-from softsensor.signals.stepping import START_GIVEN, START_UNSEEN
+from softsensor.signals.stepping import START_FALSE, START_GIVEN, START_UNSEEN
 from softsensor.times import HOUR, NEVER
 
-UNSEEN_START, GAP, WARMING_UP = 1, 2, 4
 SHORTEST_GAP = 3  # steps; fewer are bridged well enough
 GAP_SHARE = 0.01  # of the batch so far
+EXCESS_SHARE, LEAST_EXCESS = 0.02, 2.0  # standard deviations beyond its range that an input may add to a total
 
 _PAST = record(
     time=NEVER, batch_start=NEVER, running=True, begun=False, skipped=0,
-    steps=0, guessed=0, total_streak=0, window_streak=0, warm_in=0, unseen=False,
+    steps=0, guessed=0, total_streak=0, window_streak=0, warm_in=0, echo_for=0, excess=0.0, unseen=False,
 )  # fmt: skip
 
 
@@ -37,7 +38,7 @@ class BatchStarts:
         if (np.abs(row - self.early.mean(axis=0)) <= self.tolerance).all():
             return True
         early, late = ((((rows - row) / self.tolerance) ** 2).sum(axis=1).min() for rows in (self.early, self.late))
-        return bool(early <= late)
+        return bool(early <= 3 * late)  # there are many more late rows to be near
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,20 @@ class Continuity:
             *_sequence(self.state.rows, steps.slot, steps.time, steps.batch_start, running, self._period, self._pause)
         )
 
-    def flags(self, steps: Steps, sequence: Sequence, checked: Checked, program: Program, starts: BatchStarts) -> Ints:
+    def flags(
+        self, steps: Steps, sequence: Sequence, checked: Checked, program: Program, starts: BatchStarts, error: float
+    ) -> Ints:
+        """`error` is the sensor's usual one, beside which a rebuilt reading may be too small a matter to remember."""
         unseen = sequence.first & (steps.origin == START_GIVEN) & program.uses_totals
-        doubtful = np.flatnonzero(sequence.first & (steps.origin == START_UNSEEN))
         cold = sequence.first & ((steps.origin == START_GIVEN) | (not self._batches))
-        for i in doubtful if self._batches else ():
-            cold[i] = not starts.resemble(checked.values[i])
-            unseen[i] = cold[i] and (program.uses_age or program.uses_totals)
-        failed = checked.faults >= MISSING
+        for i in np.flatnonzero(sequence.first) if self._batches else ():
+            if steps.origin[i] in (START_UNSEEN, START_FALSE):
+                cold[i] = steps.origin[i] == START_FALSE or not starts.resemble(checked.values[i])
+                unseen[i] = cold[i] and (program.uses_age or program.uses_totals)
         return _flags(
             self.state.rows, steps.slot, sequence.first, sequence.skipped, unseen, cold,
-            failed[:, program.totalled].sum(axis=1), failed[:, program.windowed].sum(axis=1),
-            program.longest_window, program.uses_totals,
+            checked.faults, checked.excess, checked.doubt, (error / 2) ** 2,
+            program.totalled, program.windowed, program.longest_window, program.uses_totals,
         )  # fmt: skip
 
 
@@ -105,27 +108,38 @@ def _sequence(
 @kernel
 def _flags(
     pasts: Records, slots: Ints, first: Bools, skipped: Ints, unseen: Bools, cold: Bools,
-    failed_in_totals: Ints, failed_in_windows: Ints, window: int, totals: bool,
+    faults: Records, excess: Floats, doubt: Floats, slight: float,
+    totalled: Ints, windowed: Ints, window: int, totals: bool,
 ) -> Ints:  # fmt: skip
     flags = np.zeros(len(slots), np.int64)
     for i in range(len(slots)):
         past = pasts[slots[i]]
         if first[i]:
-            past["steps"], past["guessed"], past["total_streak"], past["window_streak"] = 0, 0, 0, 0
+            past["steps"], past["guessed"], past["excess"], past["total_streak"] = 0, 0, 0.0, 0
+            past["window_streak"], past["echo_for"] = 0, 0
             past["unseen"], past["warm_in"] = unseen[i], window if cold[i] else 0
         past["steps"] += skipped[i] + 1
-        lost = skipped[i] + (failed_in_totals[i] > 0)
-        streak = past["total_streak"] + lost
-        if streak >= SHORTEST_GAP:
-            past["guessed"] += streak if past["total_streak"] < SHORTEST_GAP else lost
-        past["total_streak"] = streak if failed_in_totals[i] else 0
 
-        streak = past["window_streak"] + skipped[i] + (failed_in_windows[i] > 0)
+        failed = strayed = False
+        for k in totalled:
+            failed, strayed = failed or faults[i, k] >= MISSING, strayed or faults[i, k] in (HIGH, LOW)
+        streak = past["total_streak"] + skipped[i] + failed
         if streak >= SHORTEST_GAP:
-            past["warm_in"] = window
-        past["window_streak"] = streak if failed_in_windows[i] else 0
-        if past["warm_in"] and not failed_in_windows[i]:
-            flags[i] = WARMING_UP
-            past["warm_in"] -= 1
-        flags[i] += UNSEEN_START * past["unseen"] + GAP * (totals and past["guessed"] > GAP_SHARE * past["steps"])
+            past["guessed"] += streak if past["total_streak"] < SHORTEST_GAP else skipped[i] + failed
+        past["total_streak"] = streak if failed else 0
+        past["excess"] += excess[i] * strayed
+
+        failed = False
+        for k in windowed:
+            failed = failed or faults[i, k] >= MISSING
+        streak = past["window_streak"] + skipped[i] + failed
+        past["window_streak"] = streak if failed else 0
+        if streak >= SHORTEST_GAP or skipped[i] or (failed and doubt[i] > slight):
+            past["echo_for"] = window + failed
+
+        flags[i] = UNSEEN_START * past["unseen"] + WARMING_UP * (past["warm_in"] > 0)
+        flags[i] += ECHO * (past["echo_for"] > 0 and not failed)
+        flags[i] += GAP * (totals and past["guessed"] > GAP_SHARE * past["steps"])
+        flags[i] += DOUBTED_TOTALS * (past["excess"] > max(EXCESS_SHARE * past["steps"], LEAST_EXCESS))
+        past["warm_in"], past["echo_for"] = max(past["warm_in"] - 1, 0), max(past["echo_for"] - 1, 0)
     return flags

@@ -24,11 +24,12 @@ AT_ODDS = 6.0  # standard deviations from what the other inputs imply
 SHARE_OF_BLAME = 0.9
 ABSURD = 1e4  # standard deviations; no process goes there, whatever the other inputs say
 SWEEPS = 30
+JITTER_MEMORY = 100  # steps
 
 _PER_CHANNEL = (
     "mean", "deviation", "low", "high", "wild_beyond", "spike", "frozen_after", "stale_after", "persistence", "cost",
 )  # fmt: skip
-_MEMORY = record(reading=np.nan, same=0, value=np.nan, offset=0.0, failed_for=0)
+_MEMORY = record(reading=np.nan, same=0, value=np.nan, offset=np.nan, failed_for=0, jitters_for=0)
 
 
 @storable
@@ -75,6 +76,7 @@ class Checked:
     faults: Records  # a code for each row and channel
     failed: Ints  # how many inputs were rebuilt
     doubt: Floats  # the variance that this adds to the estimate
+    excess: Floats  # standard deviations by which one input, alone, is outside its range
     unfamiliar: Bools
     t2: Floats
     spe: Floats
@@ -89,7 +91,6 @@ class Health:
         columns["precision"] = 1 / limits.residual - limits.loadings**2 @ self._shrink
         self._inputs = np.column_stack(list(columns.values())).view([(name, float) for name in columns])[:, 0].copy()
         for own, given in zip(self._inputs, settings, strict=True):
-            own["stale_after"] = given.stale_after or (np.inf if given.on_change else own["stale_after"])
             flat = np.inf if given.on_change or given.total else own["frozen_after"]
             own["frozen_after"] = max(given.frozen_after / period, 1) if given.frozen_after else flat
         self.state = PerAsset(_MEMORY, len(limits.mean))
@@ -97,13 +98,11 @@ class Health:
     def __call__(self, slots: Ints, values: Floats, ages: Ints, follows: Bools) -> Checked:
         """`follows` marks the steps that come straight after another of the same batch."""
         limits = self._limits
-        # A reading that jitters across a step's end leaves the step empty, but is not missing.
-        ages = ages - (ages % self._period != 0) * (self._period // 10)
         return Checked(
             *_check(
                 self._inputs, limits.loadings, self._shrink, limits.variances,
                 limits.residual, limits.t2_limit, limits.spe_limit,
-                self.state.rows, slots, values, ages, follows,
+                self.state.rows, slots, values, ages, follows, self._period,
             )
         )  # fmt: skip
 
@@ -112,12 +111,12 @@ class Health:
 def _check(
     inputs: Records, loadings: Floats, shrink: Floats, variances: Floats,
     residual: float, t2_limit: float, spe_limit: float,
-    memories: Records, slots: Ints, values: Floats, ages: Ints, follows: Bools,
-) -> tuple[Floats, Records, Ints, Floats, Bools, Floats, Floats]:  # fmt: skip
+    memories: Records, slots: Ints, values: Floats, ages: Ints, follows: Bools, period: int,
+) -> tuple[Floats, Records, Ints, Floats, Floats, Bools, Floats, Floats]:  # fmt: skip
     rows, channels = values.shape
     rebuilt, faults = np.empty((rows, channels)), np.zeros((rows, channels), np.int8)
     failed, unfamiliar = np.zeros(rows, np.int64), np.zeros(rows, np.bool_)
-    doubt, t2, spe = np.zeros(rows), np.zeros(rows), np.zeros(rows)
+    doubt, excess, t2, spe = np.zeros(rows), np.zeros(rows), np.zeros(rows), np.zeros(rows)
     z, offsets, scores = np.empty(channels), np.empty(channels), np.empty(len(variances))
     for i in range(rows):
         memory, fault = memories[slots[i]], faults[i]
@@ -125,9 +124,11 @@ def _check(
             own, past, value = inputs[k], memory[k], values[i, k]
             past["same"] = past["same"] + 1 if follows[i] and value == past["reading"] else 0
             z[k] = (value - own["mean"]) / own["deviation"] if own["deviation"] else 0.0
+            # A reading that jitters across a step's end leaves the step empty, but is not missing.
+            past["jitters_for"] = JITTER_MEMORY if 0 < ages[i, k] < period else max(past["jitters_for"] - 1, 0)
             if not np.isfinite(value):
                 fault[k] = MISSING if np.isnan(value) else FAULTY if value > 0 else IMPOSSIBLE
-            elif ages[i, k] >= own["stale_after"]:
+            elif ages[i, k] >= own["stale_after"] + (period // 10 if past["jitters_for"] else 0):
                 fault[k] = STALE
             elif past["same"] >= own["frozen_after"]:
                 fault[k] = FROZEN
@@ -162,13 +163,19 @@ def _check(
             past["reading"] = value
             if fault[k] >= MISSING:
                 past["failed_for"] += 1
-                left = own["persistence"] ** past["failed_for"] if follows[i] and np.isfinite(past["value"]) else 0.0
+                if not follows[i]:
+                    past["offset"] = np.nan  # it belongs to another batch, or to before a gap
+                left = 0.0 if np.isnan(past["offset"]) else own["persistence"] ** past["failed_for"]
                 doubt[i] += own["cost"] ** 2 * (1 - left**2)
                 if 2 * failed[i] <= channels or np.isnan(past["value"]):
-                    past["value"] = own["mean"] + own["deviation"] * (z[k] + left * past["offset"])
+                    past["value"] = own["mean"] + own["deviation"] * (z[k] + (left * past["offset"] if left else 0.0))
             else:
                 past["value"], past["offset"], past["failed_for"] = value, offsets[k], 0
                 if not own["low"] <= value <= own["high"]:
+                    beyond = (
+                        max(own["low"] - value, value - own["high"]) / own["deviation"] if own["deviation"] else 0.0
+                    )
+                    excess[i] = 0.0 if unfamiliar[i] else beyond
                     fault[k], unfamiliar[i] = HIGH if value > own["high"] else LOW, True
             rebuilt[i, k] = past["value"]
         if strange and not unfamiliar[i]:
@@ -179,7 +186,7 @@ def _check(
             for k in range(channels):
                 if offsets[k] >= blame / 2:
                     fault[k] = ODD
-    return rebuilt, faults, failed, doubt, unfamiliar, t2, spe
+    return rebuilt, faults, failed, doubt, excess, unfamiliar, t2, spe
 
 
 @kernel

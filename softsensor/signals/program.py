@@ -40,8 +40,9 @@ class Program:
         self.uses_age = any(len(channels) in self._sources[register] for register in self._outputs)
         self.sources = [self._behind([register]) for register in self._outputs]
         self._operations, size = self._lay_out()
-        self.totalled = self._behind(self._totals)
-        self.windowed = self._behind(self._operations["a"][np.isin(self._operations["code"], (LAG, MEAN))])
+        self.totalled = np.array(self._behind(self._totals), np.int64)
+        windows = self._operations["a"][np.isin(self._operations["code"], (LAG, MEAN))]
+        self.windowed = np.array(self._behind(windows), np.int64)
         self.uses_totals = bool(self._totals)
         self.longest_window = int(self._operations["ring"].max(initial=1)) - 1
         self.state = PerAsset(np.array(0.0), size)

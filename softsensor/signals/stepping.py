@@ -17,10 +17,11 @@ from softsensor.events import FAULT
 from softsensor.times import MINUTE, NEVER
 
 IMPOSSIBLE = -np.inf  # in place of a value outside the input's physical range
+FLICKER = 5  # jumps' worth of time; a batch that is back so soon never really ended
 STAMPED_FOR = 10 * MINUTE  # for so long after a stamped reading, one without a time is a mistake
 
 UNNAMED, ENDED = 0, 1  # batch codes; a named batch has a hash of its name
-START_SEEN, START_UNSEEN, START_GIVEN = range(3)
+START_SEEN, START_UNSEEN, START_GIVEN, START_FALSE = range(4)
 REFUSALS = ("duplicate", "late", "wild_time", "no_time")
 DUPLICATE, LATE, WILD_TIME, NO_TIME = range(4)
 
@@ -107,7 +108,7 @@ def align(
             clock["alive"] = max(clock["alive"], time)
             if clock["start"] == NEVER:
                 clock["start"] = time
-                if time - clock["changed"] > rules["jump"]:
+                if time - clock["changed"] > rules["jump"] and clock["origin"] == START_SEEN:
                     clock["origin"] = START_UNSEEN
             late = own_step < clock["open"]
             counts[LATE] += late
@@ -163,20 +164,23 @@ def _changes_batch(row: Any, clock: Any) -> bool:
 def _begin_batch(row: Any, clock: Any, channels: Records, cells: Records, rules: Any) -> None:
     time = row["time"]
     watching = clock["batch"] != UNNAMED and time - clock["latest"] <= rules["jump"]
-    clock["origin"] = START_SEEN if watching and row["batch"] != clock["last_batch"] else START_UNSEEN
+    returns = row["batch"] == clock["last_batch"]
+    clock["origin"] = START_SEEN if watching and not returns else START_UNSEEN
+    if returns and time - clock["changed"] <= FLICKER * rules["jump"]:
+        clock["origin"] = START_FALSE
     clock["start"] = NEVER if row["bare"] else time  # NEVER leaves it to the first reading
     if clock["alive"] < time:
         clock["alive"] = NEVER
     if row["start"] != NEVER:
         clock["start"] = row["start"]
         clock["origin"] = START_SEEN if time - row["start"] <= rules["jump"] else START_GIVEN
-    clock["batch"], clock["changed"] = row["batch"], time
-    if row["batch"] != ENDED:
-        clock["last_batch"] = row["batch"]
+    clock["last_batch"], clock["batch"], clock["changed"] = clock["batch"], row["batch"], time
     for k in range(len(cells)):
         # The last batch's readings stay out of this one's first mean.
         if NEVER < cells[k]["time"] < time:
             _empty(cells[k], channels[k])
+        if channels[k]["time"] < time - rules["period"]:
+            channels[k]["time"] = NEVER  # stale, unless it is sent on change
 
 
 @kernel

@@ -20,7 +20,7 @@ def learn_course(paired: Paired) -> Course:
     sign = 1 if np.mean([y[rows[-1]] for rows in runs]) > early else -1
     levels = np.linspace(sign * early, np.median([(sign * y[rows]).max() for rows in runs]), LEVELS)
     passed = [np.interp(levels, np.maximum.accumulate(sign * y[r]), hours[r], np.nan, np.nan) for r in runs]
-    taken = np.ma.median(np.ma.masked_invalid(np.diff(passed, axis=1)), axis=0).filled(0)
+    taken = np.array([np.nanmedian(step) if np.isfinite(step).any() else 0 for step in np.diff(passed, axis=1).T])
     if not (usual := np.median(taken)) > 0:
         return straight
     times = np.concatenate([[0], np.cumsum(np.where(taken > 0, taken, usual))])

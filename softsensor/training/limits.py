@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from softsensor.arrays import Bools, Floats
+from softsensor.arrays import Bools, Floats, Ints
 from softsensor.events import Readings
 from softsensor.settings.sensor import Input, Sensor
 from softsensor.signals.continuity import BatchStarts
@@ -17,6 +17,8 @@ MOST_COMPONENTS = 20
 EXPLAINED = 0.99
 RANGE_MARGIN = 0.15  # of an input's span
 FEWEST_FROZEN_STEPS = 12
+FAR = 20  # spans from all other values
+MOST_EPISODES = 3  # of a stuck probe; more often than that, it is how the input behaves
 
 
 def learn_rates(sensor: Sensor, readings: Readings) -> tuple[int, Floats]:
@@ -39,10 +41,11 @@ def learn_rates(sensor: Sensor, readings: Readings) -> tuple[int, Floats]:
     return max(step, int(spacing(present.sum(axis=1) > 0, 0.9))), stale_after
 
 
-def learn_limits(values: Floats, follows: Bools, stale_after: Floats, settings: list[Input]) -> Limits:
-    """`values` has NaN where an input had failed, and gets more where it holds a glitch."""
+def learn_limits(values: Floats, follows: Bools, runs: int, stale_after: Floats, settings: list[Input]) -> Limits:
+    """`values` has NaN where an input had failed, and gets more where it holds a glitch. It has `runs` batches."""
     for column in values.T:
         _blank_glitches(column)
+        _blank_frozen(column, follows, runs)
     low, high, mean, deviation, largest_change, flat_runs = np.array(
         [_describe(one, follows) for one in values.T]
     ).T.copy()
@@ -79,29 +82,54 @@ def learn_limits(values: Floats, follows: Bools, stale_after: Floats, settings: 
     )
 
 
-def learn_starts(values: Floats, first: Bools, share_of_batch: Floats) -> BatchStarts:
-    later = np.flatnonzero(share_of_batch > 0.1)
-    early, late = values[first], values[later[:: 1 + len(later) // 200]]
-    tolerance = 4 * early.std(axis=0) + 0.5 * values.std(axis=0) + 1e-9
-    return BatchStarts(early[:: 1 + len(early) // 100], late, tolerance)
+def learn_starts(values: Floats, share_of_batch: Floats, known: Bools) -> BatchStarts:
+    """`known` marks the steps of batches that are taken to begin at their start."""
+    early, late = (np.flatnonzero(known & part) for part in (share_of_batch < 0.02, share_of_batch > 0.1))
+    batches = max(int((known & (share_of_batch == 0)).sum()), 1)
+    spread = np.hypot(values[early].std(axis=0) if len(early) else 0, 0.15 * values.std(axis=0))
+    tolerance = (3 + 3 / batches) * spread + 1e-9
+    return BatchStarts(values[early[:: 1 + len(early) // 100]], values[late[:: 1 + len(late) // 200]], tolerance)
 
 
 def _blank_glitches(column: Floats) -> None:
     """A historian's -9999 must not become part of the normal range."""
+    for code in (np.nanmin(column), np.nanmax(column)):
+        rest = column[~np.isnan(column) & (column != code)]
+        if code and len(rest) > (column == code).sum() and 0 < FAR * np.ptp(rest) < abs(code - rest.mean()):
+            column[column == code] = np.nan
     low, high = np.nanquantile(column, [0.01, 0.99])
-    reach = 20 * (high - low) or np.inf
+    reach = FAR * (high - low) or np.inf
     column[(column < low - reach) | (column > high + reach)] = np.nan
+
+
+def _blank_frozen(column: Floats, follows: Bools, runs: int) -> None:
+    """A few flat stretches far longer than all others are a stuck probe, unless it lay at an end of its range."""
+    ends, lengths = _flat_stretches(column, follows)
+    longest = np.argsort(-lengths)[: 1 + (min(MOST_EPISODES, (runs - 1) // 2) if runs else MOST_EPISODES)]
+    low, high = np.nanmin(column), np.nanmax(column)
+    if 2 * (lengths == 0).sum() > len(column) - lengths[longest].sum():  # it usually moves at every step
+        for end, length in zip(ends[longest], lengths[longest], strict=True):
+            if length > 10 * max(lengths[longest[-1]], 3) and low < column[end] < high:
+                column[end - length + 1 : end + 1] = np.nan
+
+
+def _flat_stretches(column: Floats, follows: Bools) -> tuple[Ints, Ints]:
+    """The last row of each stretch of equal values, and how many times the value repeats in it."""
+    ends = np.flatnonzero(np.append(~follows[1:] | (np.diff(column) != 0), True))
+    return ends, np.diff(ends, prepend=-1) - 1
 
 
 def _describe(column: Floats, follows: Bools) -> list[float]:
     known, changes = column[~np.isnan(column)], np.where(follows[1:], np.abs(np.diff(column)), np.nan)
     largest_change = np.nan_to_num(changes).max(initial=0)
-    return [known.min(), known.max(), known.mean(), known.std(), largest_change, _longest_run(changes == 0)]
-
-
-def _longest_run(marks: Bools) -> int:
-    breaks = np.flatnonzero(~np.concatenate([[False], marks, [False]]))
-    return int(np.diff(breaks).max()) - 1
+    return [
+        known.min(),
+        known.max(),
+        known.mean(),
+        known.std(),
+        largest_change,
+        _flat_stretches(column, follows)[1].max(),
+    ]
 
 
 def _principal_components(z: Floats, varying: int) -> tuple[Floats, Floats, float]:

@@ -1,12 +1,12 @@
 """The training history as the engine would have seen it, with each lab result paired to its step."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from softsensor.arrays import Floats, Ints
+from softsensor.arrays import Bools, Floats, Ints
 from softsensor.engine.history import by_asset, numbered
 from softsensor.errors import DataError
 from softsensor.events import LabResult, Recording
@@ -14,14 +14,18 @@ from softsensor.models.contract import Model
 from softsensor.settings.sensor import Sensor
 from softsensor.signals.alignment import Steps
 from softsensor.signals.conditioning import Profile, Stepper, channel_settings
-from softsensor.signals.features import Features
-from softsensor.signals.health import MISSING, Checked, Health
+from softsensor.signals.continuity import BatchStarts
+from softsensor.signals.features import Features, configured_formulas
+from softsensor.signals.health import FAULTS, FROZEN, MISSING, SPIKE, WILD, Checked, Health
+from softsensor.signals.stepping import START_UNSEEN
 from softsensor.times import format_time
 from softsensor.training.limits import learn_limits, learn_rates, learn_starts
 from softsensor.training.samples import Samples
 from softsensor.wording import listed
 
 FOLDS = 5
+FEWEST_STARTS = 3
+FEATURE_MARGIN = 0.25  # of a formula's span in training
 BLOCK = 50_000  # steps whose features are held at once
 TRIAL_STEPS, TRIAL_CHANNELS = 5000, 50  # for measuring what the loss of each input costs
 
@@ -38,11 +42,14 @@ class Paired:
         self.sensor, self.channels, self.notes = sensor, recording.channels, list(recording.notes)
         self.pause, stale_after = learn_rates(sensor, recording.readings)
         self.period = sensor.period or self.pause
-        self._align(recording)
+        self._align(recording, stale_after)
 
         self._settings = channel_settings(sensor, self.channels)
-        self.limits = learn_limits(self._measured(stale_after), self.sequence.follows, stale_after, self._settings)
+        batches = int(self.run[-1]) + 1 if sensor.batch else 0
+        self.limits = learn_limits(self._measured(), self.sequence.follows, batches, stale_after, self._settings)
         self.checked = self._check(self.steps.values)
+        self._note_faults()
+        self._whole, self._starts = self._find_starts()
 
         self.drawn, results = self._pair(recording.lab, self.notes)
         self.reported = np.array([result.reported or result.drawn for result in results], np.int64)
@@ -52,17 +59,21 @@ class Paired:
     def features(self, formulas: Sequence[str], at: Ints, values: Floats | None = None) -> tuple[list[str], Floats]:
         """The features' names, and their rows at the steps `at`, which must ascend."""
         features = Features(self.sensor, self.channels, formulas)
-        features.program.state.reserve(len(self.assets))
-        values, sequence = self.checked.values if values is None else values, self.sequence
         rows = np.empty((len(at), len(features.names)))
-        for start in range(0, int(at.max(initial=-1)) + 1, BLOCK):
-            part = slice(start, min(start + BLOCK, len(values)))
-            block = features(
-                self.steps.slot[part], values[part], sequence.age[part], sequence.elapsed[part], sequence.first[part]
-            )
-            wanted = slice(*at.searchsorted([part.start, part.stop]))
+        for start, block in self._blocks(
+            features, self.checked.values if values is None else values, at.max(initial=-1)
+        ):
+            wanted = slice(*at.searchsorted([start, start + len(block)]))
             rows[wanted] = block[at[wanted] - start]
         return features.names, rows
+
+    def _blocks(self, features: Features, values: Floats, last: int) -> Iterator[tuple[int, Floats]]:
+        features.program.state.reserve(len(self.assets))
+        sequence = self.sequence
+        for start in range(0, last + 1, BLOCK):
+            part = slice(start, min(start + BLOCK, len(values)))
+            timing = sequence.age[part], sequence.elapsed[part], sequence.first[part]
+            yield start, features(self.steps.slot[part], values[part], *timing)
 
     def samples(self, formulas: Sequence[str]) -> Samples:
         """A feature is NaN where an input behind it had failed: nothing is learned from a rebuilt value."""
@@ -73,17 +84,47 @@ class Paired:
         return Samples(x, self.y, names, self.fold)
 
     def profile(self, formulas: Sequence[str], model: Model) -> Profile:
-        lengths = np.bincount(self.run)
-        position = np.arange(len(self.run)) - (np.cumsum(lengths) - lengths)[self.run]
-        starts = learn_starts(self.checked.values, self.sequence.first, position / lengths[self.run])
-        limits = replace(self.limits, cost=self._costs(formulas, model))
-        rows = self.features(formulas, np.arange(0, len(self.run), 1 + len(self.run) // TRIAL_STEPS))[1]
-        typical = np.ma.masked_invalid(rows).mean(axis=0).filled(0)
-        return Profile(self.channels, self.pause, limits, starts, list(formulas), typical)
+        features, summaries = Features(self.sensor, self.channels, formulas), []
+        for _, block in self._blocks(features, self.checked.values, len(self.run) - 1):
+            summaries.append(
+                [np.fmin.reduce(block), np.fmax.reduce(block), np.nansum(block, 0), np.isfinite(block).sum(0)]
+            )
+        lows, highs, sums, counts = np.swapaxes(summaries, 0, 1)
+        low, high = np.fmin.reduce(lows)[: len(formulas)], np.fmax.reduce(highs)[: len(formulas)]
+        watched = ~np.isin(features.names[: len(formulas)], self.channels) & (high > low)
+        margin = np.where(watched, FEATURE_MARGIN * (high - low), np.inf)
+        bounds = np.array([np.nan_to_num(low) - margin, np.nan_to_num(high) + margin])
+        limits, typical = replace(self.limits, cost=self._costs(formulas, model)), sums.sum(0) / counts.sum(0).clip(1)
+        return Profile(self.channels, self.pause, limits, self._starts, list(formulas), typical, bounds)
 
-    def _align(self, recording: Recording) -> None:
+    def _find_starts(self) -> tuple[Bools, BatchStarts]:
+        """An export may begin in the middle of a batch, whose age and totals would then teach the wrong thing."""
+        lengths, values = np.bincount(self.run), self.checked.values
+        share = (np.arange(len(self.run)) - (np.cumsum(lengths) - lengths)[self.run]) / lengths[self.run]
+        openers = np.flatnonzero((np.diff(self.steps.slot, prepend=-1) != 0) & (self.steps.origin == START_UNSEEN))
+        whole = ~np.isin(self.run, self.run[openers])
+        program = Features(self.sensor, self.channels, configured_formulas(self.sensor)).program
+        matters = self.sensor.model.kind == "auto" or program.uses_age or program.uses_totals
+        cut = []
+        if self.sensor.batch and matters and len(lengths) - len(openers) >= FEWEST_STARTS:
+            others, usual = learn_starts(values, share, whole), np.median(lengths)
+            cut = [row for row in openers if lengths[self.run[row]] < usual and not others.resemble(values[row])]
+        if cut:
+            names = listed(self.batch_names[self.steps.batch[row]] for row in cut)
+            self.notes.append(f"The data seems to begin after the start of batch {names}, so its results are left out.")
+        whole = ~np.isin(self.run, self.run[cut])
+        return whole, learn_starts(values, share, whole)
+
+    def _note_faults(self) -> None:
+        for fault in (FROZEN, SPIKE, WILD):
+            if (counts := (self.checked.faults == fault).sum(axis=0)).any():
+                where = listed(f"{self.channels[k]} in {counts[k]:,} steps" for k in np.flatnonzero(counts))
+                self.notes.append(f"Taken as missing, since {FAULTS[fault]}: {where}.")
+
+    def _align(self, recording: Recording, stale_after: Floats) -> None:
         self.assets, slots = numbered(recording.readings.asset)
-        stepper = Stepper(self.sensor, self.channels, self.pause)
+        stepper = Stepper(self.sensor, self.channels, self.pause, stale_after)
+        self._stale_after = stepper.stale_after
         for part in stepper.state:
             part.reserve(len(self.assets))
         steps = Steps.by_asset(stepper.aligner.feed(slots, recording.readings), stepper.aligner.finish())
@@ -95,18 +136,15 @@ class Paired:
             cause = "`running` is never true; correct its formula" if idle else "check `period` and the batch column"
             raise DataError(f"the data gives no step to train on: {cause}")
 
-    def _measured(self, stale_after: Floats) -> Floats:
-        limit = [
-            one.stale_after or (np.inf if one.on_change else learned)
-            for one, learned in zip(self._settings, stale_after, strict=True)
-        ]
-        known = np.isfinite(self.steps.values) & (self.steps.age < limit)
+    def _measured(self) -> Floats:
+        known = np.isfinite(self.steps.values) & (self.steps.age < self._stale_after)
         if empty := [name for name, seen in zip(self.channels, known.T, strict=True) if not seen.any()]:
             raise DataError(f"{listed(empty)} has no usable reading; check its column and `range`, or leave it out")
         return np.where(known, self.steps.values, np.nan)
 
     def _check(self, values: Floats) -> Checked:
-        health, part = Health(self.limits, self._settings, self.period), slice(len(values))
+        limits, part = replace(self.limits, stale_after=self._stale_after), slice(len(values))
+        health = Health(limits, self._settings, self.period)
         health.state.reserve(len(self.assets))
         return health(self.steps.slot[part], values, self.steps.age[part], self.sequence.follows[part])
 
@@ -119,14 +157,14 @@ class Paired:
             at = times[slot].searchsorted(result.drawn, "right") - 1 if slot in rows else -1
             if slot < 0:
                 unpaired[f"name an asset, such as {result.asset!r}, that is not in the data"] += 1
-            elif at < 0 or result.drawn - times[slot][at] >= self.period:
+            elif at < 0 or result.drawn - times[slot][at] >= self.sensor.pairing_reach(self.pause):
                 unpaired["were drawn when the data has no running step"] += 1
             elif result.batch and self.batch_names[self.steps.batch[rows[slot][at]]] not in ("", result.batch):
                 unpaired["name another batch than the one running when they were drawn"] += 1
-            else:
+            elif self._whole[rows[slot][at]]:
                 paired.append((int(rows[slot][at]), result))
         notes += [f"{count:,} lab results are left out: they {why}." for why, count in unpaired.items()]
-        if lab and not paired:
+        if unpaired and not paired:
             raise DataError(
                 f"none of the {len(lab):,} lab results can be used: they {unpaired.most_common(1)[0][0]}. The data "
                 f"runs from {format_time(self.steps.time.min())} to {format_time(self.steps.time.max())}, and the "

@@ -44,6 +44,8 @@ def test_user_errors_have_their_exit_status(cli, rig, tmp_path):
     assert "no such file" in cli("train", rig.path, tmp_path / "none.csv", status=65)
     recorded().drop("y").write_csv(tmp_path / "unlabelled.csv")
     assert "no lab results" in cli("train", rig.path, tmp_path / "unlabelled.csv", status=65)
+    data = tmp_path / "data.csv"
+    assert "choose another name" in cli("replay", rig.path, data, "--out", data, status=65)
     assert "No such file" in cli("replay", rig.path, tmp_path / "data.csv", "--out", tmp_path / "no/out.csv", status=1)
 
 
@@ -60,7 +62,7 @@ def test_the_scorecard_matches_the_estimates_that_were_written(cli, rig, tmp_pat
     out, results = pl.read_csv(tmp_path / "out.csv"), recorded()["y"]
     assert out.columns[:11] == "time sensor asset batch value lower upper raw bias status reason".split()  # noqa: SIM905
     assert out["time"][0] == "2023-11-14T22:13:20Z"
-    usual = Models(rig.state, "y").live().target.mean
+    usual = Models(rig.state, "y").live().target.first_guess
     held = recorded().select(pl.col("y").shift().forward_fill().over("batch").fill_null(usual))["y"]
     for name, estimates in [("published", out["value"]), ("uncorrected", out["raw"]), ("last lab result", held)]:
         errors = (estimates - results).drop_nulls().to_numpy()

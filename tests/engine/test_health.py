@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from softsensor.events import BAD, FAULT, GOOD, UNCERTAIN
-from tests.engine.plant import engine, inputs, law, readings, result, run, seconds
+from softsensor.engine import SensorEngine
+from softsensor.events import BAD, FAULT, GOOD, UNCERTAIN, Recording
+from softsensor.training.train import train_sensor
+from tests.engine.plant import CHANNELS, batch_inputs, engine, inputs, law, readings, result, run, seconds, sensor
 
 VALUES = inputs(300, seed=5)
 
@@ -92,3 +94,61 @@ def test_a_negative_estimate_of_what_was_never_negative_is_not_good():
     out = estimates(VALUES, model={"kind": "linear", "coefficients": {"a": 1}, "intercept": -10})
     negative = out.value < 0
     assert negative.any() and set(out.status[negative]) == {UNCERTAIN} and set(out.status[~negative]) == {GOOD}
+
+
+def test_a_glitch_stays_doubted_for_as_long_as_a_lag_or_a_total_holds_it():
+    settings = {"batch": "batch", "derived": {"l": "lag(b, 10)", "t": "total(c)"}}
+    for column, word, doubted in [(1, "l outside the training range", slice(61, 65)), (2, "totals", slice(55, None))]:
+        values = batch_inputs(150)
+        values[50:55, column] += 25
+        own = engine(**settings)
+        own.conditioner.health._inputs["wild_beyond"] = np.inf  # as for an input that the others cannot predict
+        out = run(own, readings(seconds(150), values, batch="A"))
+        assert all(word in reason for reason in out.reason[doubted]) and set(out.status[:50]) == {GOOD}
+
+
+def test_an_age_or_a_ratio_beyond_training_is_not_good_until_the_lab_confirms_it():
+    settings, values = {"batch": "batch", "inputs": ["a", "b", "c", "d", "batch_age"]}, batch_inputs(100)
+    rows = readings(
+        seconds(400), np.vstack([values, values[-50:][::-1], *[values[-50:], values[-50:][::-1]] * 3])[:400], batch="A"
+    )
+    out = run(engine(**settings), rows)
+    assert set(out.status[:240]) == {GOOD} and set(out.reason[260:]) == {"batch_age outside the training range"}
+    assert set(run(engine(**settings), result(270, out.value[270], 5), rows).status[275:330]) == {GOOD}
+
+
+def test_nothing_is_learned_while_a_window_holds_a_rebuilt_stretch():
+    out = estimates(broken(np.nan, slice(100, 105)), derived={"l": "lag(b, 10)"})
+    assert set(out.reason[105:115]) == {"lags and windows still span a gap in the readings"}
+    assert not out.usable[100:115].any() and out.usable[115:].all() and set(out.status[115:]) == {GOOD}
+
+
+def test_a_bias_learned_from_an_offset_probe_is_doubted_once_the_probe_is_mended():
+    values = VALUES.copy()
+    values[50:200] += 6 * np.array([1, 0.8, -0.5, 0.1])
+    out = estimates(values, *(result(i, law(VALUES[i]), 2) for i in range(55, 195, 10)))
+    assert all("learned at another operating point" in reason for reason in out.reason[200:])
+
+
+def test_faults_in_the_history_are_not_taken_for_normal():
+    values = inputs(1200, seed=1)
+    lab = [result(i, law(values[i]) * (10 if i == 50 else 1)) for i in range(0, 1200, 5)]
+    values[100:400, 1], values[600:660, 2] = values[100, 1], -9999
+    trained = train_sensor("y", sensor(), {"y": Recording(CHANNELS, readings(seconds(1200), values), lab)}).trained
+    notes = " ".join(trained.record["notes"])
+    assert "frozen: b in" in notes and "wild: c in" in notes and "likely mistakes: 1 of" in notes
+    out = run(SensorEngine(sensor(), trained), readings(seconds(300), broken(VALUES[99, 1])))
+    assert np.abs(out.value - law(VALUES))[:100].max() < 0.15 and out.reason[120].startswith("b frozen")
+
+
+def test_a_history_that_begins_mid_batch_does_not_teach_a_false_age():
+    values, own = (
+        np.vstack([batch_inputs(200, seed) for seed in range(5)]),
+        sensor(batch="batch", derived={"t": "total(1)"}),
+    )
+    rows = readings(seconds(1000), values, batch=[f"B{i // 200}" for i in range(1000)])[120:]
+    lab = [result(i, i % 200) for i in range(120, 1000, 10)]
+    record = train_sensor("y", own, {"y": Recording(CHANNELS, rows, lab)}).trained.record
+    assert (
+        record["results"] == 80 and record["scores"]["uncorrected"]["rmse"] < 0.1 and "batch B0" in record["notes"][0]
+    )

@@ -83,6 +83,18 @@ def test_a_typo_is_held_back_and_shown():
     assert set(out.status[15:35]) == {UNCERTAIN} and "held back" in out.reason[15] and out.status[35] == GOOD
 
 
+def test_neither_an_older_result_nor_a_replicate_settles_a_held_one():
+    own, base = engine(), raw()
+    out = run(own, result(30, base[30] * 10, 2), result(30, base[30] * 10 + 1, 3), result(10, base[10], 30), ROWS)
+    assert states(own) == ["held", "held", "used"] and set(out.status[32:]) == {UNCERTAIN}
+
+
+def test_a_harvest_sample_goes_to_the_last_step():
+    own = engine()
+    run(own, ROWS[:50], result(51, 25))
+    assert own.history.ledger("r1")[0].step.time == START + 49_000
+
+
 def test_two_results_that_agree_are_a_real_shift():
     own, base = engine(), raw()
     out = run(own, result(10, base[10] + 8, 5), result(30, base[30] + 8, 5), ROWS)

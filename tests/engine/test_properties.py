@@ -55,7 +55,7 @@ def in_blocks(events, cut):
 def test_blocks_change_nothing(settings, seed):
     events, rng = messy_stream(seed), np.random.default_rng(seed)
     singly = run(engine(**settings), *events)
-    assert len(set(singly.status)) > 1 and np.nanmax(np.abs(singly.bias)) > 0
+    assert len(set(singly.reason)) > 3 and np.nanmax(np.abs(singly.bias)) > 0
     assert_same(singly, run(engine(**settings), *in_blocks(events, lambda: rng.random() < 0.1)))
     results_first = sorted(events, key=lambda event: isinstance(event, Readings))
     assert_same(singly, run(engine(**settings), *in_blocks(results_first, lambda: False)))

@@ -122,9 +122,31 @@ def test_a_batch_joined_part_way_does_not_pass_for_a_new_one():
     assert set(by_age.status) == {GOOD} and by_age.features[0, 4] * 3600 == pytest.approx(120)
 
 
-def test_a_batch_that_resumes_after_an_empty_name_is_not_a_new_start():
-    out = run(engine(**AGED), readings(seconds(200), batch_inputs(200), batch=["A"] * 120 + [""] + ["A"] * 79))
-    assert out.status.tolist() == [GOOD] * 120 + [UNCERTAIN] * 79
+@pytest.mark.parametrize("slip", ["", "a"])
+def test_a_batch_whose_name_flickers_does_not_start_again(slip):
+    out = run(engine(**AGED), readings(seconds(100), batch_inputs(100), batch=["A"] * 10 + [slip] + ["A"] * 89))
+    assert out.status[out.batch == "A"].tolist() == [GOOD] * 10 + [UNCERTAIN] * 89
+
+
+def test_a_slow_input_does_not_carry_over_into_the_next_batch():
+    values = np.vstack([batch_inputs(100), batch_inputs(20)])
+    values[97:103, 3] = np.nan
+    own = engine(batch="batch", inputs=["a", "b", "c", {"d": {"stale_after": "10s"}}])
+    out = run(own, readings(seconds(120), values, batch=["A"] * 100 + ["B"] * 20))
+    assert out.status[96:104].tolist() == [GOOD] * 4 + [UNCERTAIN] * 3 + [GOOD]
+    assert np.abs(out.features[100:103, 3] - batch_inputs(20)[:3, 3]).max() < 0.3
+
+
+def test_readings_that_jitter_round_the_steps_are_not_missing():
+    times = seconds(200) + np.resize([-20, 0, 30, 0, -10, 40, 20], 200)
+    assert set(run(engine(), readings(times, inputs(200))).status) == {GOOD}
+
+
+def test_a_running_input_that_dies_while_false_does_not_hide_the_plant():
+    values = inputs(60)
+    values[20:30, 0], values[30:, 0] = 0, np.nan
+    out = run(engine(running="a > 5"), readings(seconds(60), values))
+    assert len(out) == 48 and out.reason[-1].startswith("a stale")
 
 
 def test_totals_that_span_a_gap_are_marked_until_the_next_batch():

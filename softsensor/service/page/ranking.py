@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from softsensor.correction.corrector import DECAYED, HELD
-from softsensor.engine.status import REASONS as FLAGS
 from softsensor.service.snapshot import AssetState, Health, SensorState, Snapshot
 
 # The most urgent first. An estimate stands for the present only in the states that are its own status.

@@ -55,8 +55,8 @@ def screen(samples: Samples, with_gaps: bool) -> Screened:
     ]
     if not len(columns):
         raise DataError(f"no input varies among the lab results; add one that does. {' '.join(notes)}")
-    if len(rows) < len(y):
-        notes.append(f"Samples left out for missing values: {len(y) - len(rows)} of {len(y)}.")
+    if gappy := (~np.isnan(y[:, 0])).sum() - len(rows):
+        notes.append(f"Samples left out for missing values: {gappy} of {len(y)}.")
     if incomplete := gaps.any(axis=1).sum():
         notes.append(f"Samples whose missing inputs were inferred from the others: {incomplete} of {len(y)}.")
     kept = subset(replace(samples, x=x[:, columns], y=y, names=[samples.names[j] for j in columns]), rows)

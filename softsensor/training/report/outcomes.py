@@ -95,5 +95,5 @@ def of_replay(sensor: Sensor, backtest: Backtest) -> Outcomes:
 
 
 def _marked(results: pl.DataFrame) -> pl.DataFrame:
-    """Until a run's first result comes there is nothing to hold, and `last_lab` stays at the training average."""
+    """Until a run's first result comes there is nothing to hold, and `last_lab` stays at a first guess."""
     return results.with_columns(unsampled=pl.col("last_lab") == pl.col("last_lab").first().over("run"))

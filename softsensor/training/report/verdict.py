@@ -113,7 +113,7 @@ def _qualified(outcomes: Outcomes, hold: Margin, reasons: list[str]) -> Verdict:
         if later.high >= 1 or later.ratio > hold.ratio / SMALL_GAIN:
             reasons.append(
                 f"Until the first result {'of a batch ' if outcomes.sensor.batch else ''}comes there is nothing to "
-                f"hold, and the training average stands in. After that the errors are {amount(outcomes, later.own)} "
+                f"hold, and the usual first result stands in. After that the errors are {amount(outcomes, later.own)} "
                 f"against {amount(outcomes, later.rival)}, which is {change(later.ratio)}."
             )
             hold = later
