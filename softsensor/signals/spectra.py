@@ -19,11 +19,13 @@ def snv(spectra: Floats) -> Floats:
     for i in range(len(spectra)):
         mean, squares = 0.0, 0.0
         for k in range(width):
-            mean += spectra[i, k] / width
+            mean += spectra[i, k]
+        mean /= width
         for k in range(width):
             squares += (spectra[i, k] - mean) ** 2
+        scale = 1 / math.sqrt(squares / (width - 1))
         for k in range(width):
-            out[i, k] = (spectra[i, k] - mean) / math.sqrt(squares / (width - 1))
+            out[i, k] = (spectra[i, k] - mean) * scale
     return out
 
 

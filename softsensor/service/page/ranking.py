@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from softsensor.service.snapshot import AssetState, Health, SensorState, Snapshot
+from softsensor.signals import flags
 
 # The most urgent first. An estimate stands for the present only in the states that are its own status.
 STATES = ("stopped", "offline", "silent", "bad", "waiting", "uncertain", "good", "idle")
@@ -95,7 +96,7 @@ def _row(name: str, sensor: SensorState, asset: str, details: AssetState | None,
     notes = []
     if details:
         learning = details.learning
-        lasting = ((DECAYED, learning.needs_retraining), (HELD, learning.held))
-        notes = [FLAGS[flag] for flag, raised in lasting if raised and FLAGS[flag] not in reason]
+        lasting = ((flags.DECAYED, learning.needs_retraining), (flags.HELD, learning.held))
+        notes = [flags.REASONS[flag] for flag, raised in lasting if raised and flags.REASONS[flag] not in reason]
         notes += [BACKED_OFF[part] for part in learning.backed_off]
     return Row(name, asset, state, reason, current, notes, sensor.unit, sensor.model, sensor.shadow, details)
