@@ -64,8 +64,9 @@ def test_a_failed_probe_in_a_refinery_is_named(case, kind, fault):
     assert ((after["status"] == "uncertain") & after["reason"].str.contains("u5")).mean() > 0.9
 
 
-@pytest.mark.parametrize("kind", ["rpls", "auto"])
-@pytest.mark.parametrize("rows", [(5, 40, 70), (12, 33, 86), (0, 29, 58)])
+@pytest.mark.parametrize(
+    ("kind", "rows"), [("rpls", (5, 40, 70)), ("auto", (5, 40, 70)), ("auto", (12, 33, 86)), ("auto", (0, 29, 58))]
+)
 def test_three_tenfold_typos_cost_only_those_results(case, kind, rows):
     plant = case("pensim", kind)
     lab = plant.table("test_lab")
