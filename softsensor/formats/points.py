@@ -25,24 +25,21 @@ def name(text: str) -> str:
     return re.sub("[,= ]", r"\\\g<0>", writable)
 
 
-@lru_cache(maxsize=1024)
-def _quoted(text: str) -> str:
-    one_line = re.sub(f"[{CONTROL}]", " ", text)
-    return '"' + one_line.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
-def _field(value: Value) -> str:
+@lru_cache(maxsize=1024, typed=True)  # a fleet's heartbeats are much alike
+def _field(key: str, value: Value) -> str:
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return ""
     if isinstance(value, str):
-        return _quoted(value[:LONGEST_TEXT])
+        one_line = re.sub(f"[{CONTROL}]", " ", value[:LONGEST_TEXT])
+        return f'{name(key)}="' + one_line.replace("\\", "\\\\").replace('"', '\\"') + '"'
     if isinstance(value, bool):
-        return "true" if value else "false"
-    return f"{value}i" if isinstance(value, int) else str(value)
+        return f"{name(key)}={str(value).lower()}"
+    return f"{name(key)}={value}i" if isinstance(value, int) else f"{name(key)}={value}"
 
 
 def _start(measurement: str, tags: Mapping[str, str], fields: Mapping[str, Value]) -> str:
-    series = "".join(f",{key}={name(tag)}" for key, tag in sorted(tags.items()) if tag)
-    known = {k: v for k, v in fields.items() if v is not None and not (isinstance(v, float) and not math.isfinite(v))}
-    return f"{measurement}{series} " + ",".join(f"{name(key)}={_field(value)}" for key, value in known.items())
+    series = "".join([f",{key}={name(tag)}" for key, tag in sorted(tags.items()) if tag])
+    return f"{measurement}{series} " + ",".join(filter(None, map(_field, fields, fields.values())))
 
 
 def point(measurement: str, tags: Mapping[str, str], fields: Mapping[str, Value], time: int) -> bytes:

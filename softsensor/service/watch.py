@@ -1,6 +1,7 @@
 """What only the daemon's clock can tell: which assets have fallen silent, and how each one stands now."""
 
 from collections import defaultdict
+from itertools import compress
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def _silent(runner: Runner, now: int) -> Bools:
 
 class Watch:
     def __init__(self, plant: Plant, alarms: Alarms) -> None:
-        self.silent: defaultdict[str, set[str]] = defaultdict(set)  # the assets of each sensor, as last noticed
+        self._silent: defaultdict[str, list[str]] = defaultdict(list)  # the assets of each sensor, as last noticed
         self._plant, self._alarms = plant, alarms
 
     def notices(self, topic: str, now: int) -> Output:
@@ -34,15 +35,18 @@ class Watch:
         for name in self._plant.setup.settings.sensors:
             runner = self._plant.runners[name]
             slots = runner.engine.assets
-            assets = list(slots)
-            silent = {assets[slot] for slot in np.flatnonzero(_silent(runner, now)).tolist()}
+            silent = list(compress(slots, _silent(runner, now).tolist()))
+            if silent == self._silent[name]:
+                continue
             arrivals = runner.engine.clocks().arrived
-            for asset in sorted(silent ^ self.silent[name]):
-                said, message, line = reports.notice(name, asset, asset in silent, int(arrivals[slots[asset]]), now)
-                self._alarms.warn(f"silence {name} {asset in silent}", said)
+            before = set(self._silent[name])
+            for asset in sorted(before.symmetric_difference(silent)):
+                fallen = asset not in before
+                said, message, line = reports.notice(name, asset, fallen, int(arrivals[slots[asset]]), now)
+                self._alarms.warn(f"silence {name} {fallen}", said)
                 output.messages.append((topic, message))
                 output.lines.append(line)
-            self.silent[name] = silent
+            self._silent[name] = silent
         return output
 
     def sensors(self, now: int) -> dict[str, SensorState]:
