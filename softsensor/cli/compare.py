@@ -4,15 +4,10 @@ import click
 
 from softsensor import api
 from softsensor.cli.shared import (
-    SOURCES,
-    config_argument,
-    data_argument,
     echo_notes,
     echo_table,
     figure,
-    from_option,
-    lab_option,
-    to_option,
+    recorded_data,
 )
 from softsensor.correction.scoring import Score
 from softsensor.sources import Span, read
@@ -20,12 +15,7 @@ from softsensor.training.compare import KINDS, Ranking, rank
 from softsensor.training.report.verdict import judge
 
 
-@click.command(epilog=SOURCES)
-@config_argument
-@data_argument
-@lab_option
-@from_option
-@to_option
+@recorded_data
 @click.option("--sensor", metavar="NAME", help="Compare for this sensor alone.")
 @click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Try only this kind; may be repeated.")
 def compare(

@@ -6,16 +6,11 @@ import polars as pl
 from softsensor import api
 from softsensor.backtest import Backtest
 from softsensor.cli.shared import (
-    SOURCES,
-    config_argument,
-    data_argument,
     echo_notes,
     echo_scores,
-    from_option,
-    lab_option,
+    recorded_data,
     report_option,
     scheduler_option,
-    to_option,
 )
 from softsensor.errors import DataError
 from softsensor.events import STATUSES
@@ -23,12 +18,7 @@ from softsensor.formats.tables import write_table
 from softsensor.settings.sensor import Sensor
 
 
-@click.command(epilog=SOURCES)
-@config_argument
-@data_argument
-@lab_option
-@from_option
-@to_option
+@recorded_data
 @scheduler_option
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the estimates: CSV, TSV or Parquet."

@@ -31,6 +31,13 @@ def report_option(help: str) -> Callable[[Any], Any]:
     return click.option("--report", "page", type=click.Path(dir_okay=False, path_type=Path), callback=html, help=help)
 
 
+def recorded_data(command: Callable[..., None]) -> click.Command:
+    """A command on CONFIG DATA... with `--lab`, `--from` and `--to`."""
+    for parameter in (to_option, from_option, lab_option, data_argument, config_argument):
+        command = parameter(command)
+    return click.command(epilog=SOURCES)(command)
+
+
 def figure(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:.4g}"
 

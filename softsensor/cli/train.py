@@ -5,26 +5,16 @@ import click
 
 from softsensor import api
 from softsensor.cli.shared import (
-    SOURCES,
-    config_argument,
-    data_argument,
     echo_notes,
     echo_scores,
-    from_option,
-    lab_option,
+    recorded_data,
     report_option,
     scheduler_option,
-    to_option,
 )
 from softsensor.training import report
 
 
-@click.command(epilog=SOURCES)
-@config_argument
-@data_argument
-@lab_option
-@from_option
-@to_option
+@recorded_data
 @scheduler_option
 @click.option("--shadow", is_flag=True, help="Keep the live model, and run the new one beside it unpublished.")
 @report_option("Write the report here, and not under state_dir.")

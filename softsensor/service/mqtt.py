@@ -74,7 +74,7 @@ class Link:
         self._password, self._tls = newer._password, newer._tls
 
     def follow(self, filters: Iterable[str], earlier: Iterable[str]) -> None:
-        """`earlier` holds every filter that this session may have had."""
+        """`earlier` holds every filter that the broker's session may hold."""
         self._filters, earlier = list(filters), set(earlier)
         self._former = sorted(earlier - set(self._filters))
         self._had_session |= bool(earlier)
