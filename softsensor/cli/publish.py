@@ -7,19 +7,14 @@ from pathlib import Path
 import click
 
 from softsensor import publishing
-from softsensor.cli.shared import config_argument, data_argument, echo_notes, from_option, lab_option, to_option
+from softsensor.cli.shared import echo_notes, recorded_data
 from softsensor.formats.routes import check_topics
 from softsensor.settings.loading import load_settings
 from softsensor.sources import Span, read
 from softsensor.store.models import Models
 
 
-@click.command()
-@config_argument
-@data_argument
-@lab_option
-@from_option
-@to_option
+@recorded_data
 @click.option("--speed", default=60.0, show_default=True, help="Times real time; 0 is as fast as the broker takes it.")
 def publish(
     config: Path, data: tuple[Path, ...], lab: tuple[Path, ...], start: str | None, end: str | None, speed: float

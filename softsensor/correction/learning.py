@@ -122,12 +122,13 @@ class Learner:
             return [entry]
         if held and held.step and held.step.time != step.time:  # a replicate may share its slip
             held_outputs = self.model.evaluate(held.step.features[None])
-            if 1 / 3 <= (held.value - self._expect(learned, held.step, held_outputs)[0]) / miss <= 3:
+            agrees = 1 / 3 <= (held.value - self._expect(learned, held.step, held_outputs)[0]) / miss <= 3
+            if agrees and not _slipped(entry.value, expected):
                 learned.held = None
                 self._learn(learned, held, held.step, held_outputs)
                 self._learn(learned, entry, step, outputs)
                 return [replace(held, state="used", note="held back until the next result agreed"), entry]
-            # Misses that keep coming and disagree are the model's fault, so widen what is plausible.
+            # Misses that keep coming may be the model's fault after all, so widen what is plausible.
             learned.surprises = np.append(learned.surprises[-SCORED:], miss / error)
         learned.held = replace(entry, state="held", note=f"{expected:.4g} was expected")
         return [learned.held]
@@ -206,6 +207,11 @@ class Learner:
 def last_result(learned: Learned) -> tuple[float, float]:
     """The latest result in use, and the start of its batch."""
     return (learned.window[-1, RESULT], learned.window[-1, BATCH]) if len(learned.window) else (np.nan, np.nan)
+
+
+def _slipped(value: float, expected: float) -> bool:
+    """Whether it looks like a slipped decimal point, which one person can well repeat."""
+    return any(abs(value * factor - expected) < 0.5 * abs(expected) for factor in (0.001, 0.01, 0.1, 10, 100, 1000))
 
 
 def _harm(so_far: float, miss: float, miss_without: float) -> float:

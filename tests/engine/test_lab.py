@@ -89,6 +89,12 @@ def test_neither_an_older_result_nor_a_replicate_settles_a_held_one():
     assert states(own) == ["held", "held", "used"] and set(out.status[32:]) == {UNCERTAIN}
 
 
+def test_a_decimal_that_slips_twice_is_no_shift():
+    own, base = engine(), raw()
+    out = run(own, result(10, base[10] * 10, 2), result(20, base[20] * 10, 2), result(30, base[30], 2), ROWS)
+    assert states(own) == ["held", "held", "used"] and np.abs(out.bias).max() < 1e-9
+
+
 def test_a_harvest_sample_goes_to_the_last_step():
     own = engine()
     run(own, ROWS[:50], result(51, 25))
