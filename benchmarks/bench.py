@@ -130,9 +130,10 @@ class Bench:
         self.process.wait()
 
     def store_size(self):
-        """In bytes, once a checkpoint has emptied the journal and InfluxDB has every line."""
+        """In bytes, once the journal holds no message and InfluxDB has every line."""
         with closing(Store(self.folder / "state")) as store:
-            wait_for(lambda: not any(store.journal()) and not store.backlog()[0], "a checkpoint")
+            wait_for(lambda: not any(block.messages for block in store.journal()), "a checkpoint")
+            wait_for(lambda: not store.backlog()[0], "InfluxDB")
             return store.size()
 
     def stored(self, points="estimate"):

@@ -33,7 +33,8 @@ class Sparkplug(Plant):
     """Each asset is a node, whose metrics go by alias after its birth."""
 
     def __init__(self):
-        super().__init__(model=GBRT, topic="spBv1.0/site/NDATA/{asset}", payload="sparkplug")
+        # The long wait keeps the daemon's clock from closing steps while the publisher pauses.
+        super().__init__(model=GBRT, topic="spBv1.0/site/NDATA/{asset}", payload="sparkplug", wait="30s")
 
     def messages(self, asset, time, row):
         metrics = [{"alias": alias, "timestamp": time, "double": value} for alias, value in enumerate(row)]
