@@ -17,7 +17,7 @@ def softsensor(*arguments):
     assert ran.exit_code == 0, ran.output
 
 
-@pytest.mark.parametrize("kind", ["rpls", "gbrt"])
+@pytest.mark.parametrize("kind", ["rpls", "gbrt", "auto"])
 def test_every_stored_value_equals_the_replay(tmp_path, mosquitto, influxdb, kind):
     case, config, out = shared("cases/debutanizer"), tmp_path / "softsensor.yaml", tmp_path / "replay.csv"
     sensor = {

@@ -70,10 +70,14 @@ def settings_at(place: Floats, settings: Gbrt) -> Gbrt:
 
 
 def tuning_error(settings: Gbrt, samples: Samples) -> float:
-    """Held-out RMSE, with the folds merged into three to save time."""
-    merged = replace(samples, fold=np.unique(samples.fold, return_inverse=True)[1] % TUNING_FOLDS)
-    grow = _trainer(settings, samples)
-    return float(np.sqrt(np.mean((cross_validate(lambda x, y: grow(x, y).trees, merged) - samples.y) ** 2)))
+    """The geometric mean of the folds' RMSE, or one odd batch would pull the trees flat for all the others.
+
+    Folds are held out a third at a time, to save time.
+    """
+    fold, grow = np.unique(samples.fold, return_inverse=True)[1], _trainer(settings, samples)
+    held_out = cross_validate(lambda x, y: grow(x, y).trees, replace(samples, fold=fold % TUNING_FOLDS))
+    squares = np.bincount(fold, (held_out - samples.y)[:, 0] ** 2) / np.bincount(fold)
+    return float(np.exp(np.log(squares + 1e-12 * samples.y.var()).mean() / 2))
 
 
 def _tune(settings: Gbrt, samples: Samples) -> tuple[Gbrt, list[float]]:
