@@ -1,5 +1,6 @@
 """Thin commands. Each lives in the module of its name, which is imported only when the command runs."""
 
+import gc
 import importlib
 import sys
 
@@ -34,6 +35,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        gc.set_threshold(20_000)  # at the default, collections take a tenth of a long replay
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 

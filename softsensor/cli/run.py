@@ -29,7 +29,6 @@ def run(config: Path) -> None:
     from softsensor.settings.loading import load_settings
 
     gc.freeze()  # modules live for good, so collections need not walk them
-    gc.set_threshold(20_000)
     gc.enable()
 
     async def serve() -> None:

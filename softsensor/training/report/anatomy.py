@@ -106,8 +106,8 @@ def _searches(training: "Training") -> Iterator[Figure]:
         x = np.arange(len(curve := findings["tuning_curve"]))
         marks = [Mark("line", "first", x, curve), Mark("dots", "first", x, curve)]
         caption = (
-            "The least error that the fruit-fly search had found after each generation; 0 is the settings that it "
-            "started from. If the curve still falls at its end, more generations may help."
+            "The least error (a geometric mean over the folds) found after each generation; 0 is the settings "
+            "given. If the curve still falls at its end, more generations may help."
         )
         yield Figure("Tuning", caption, [Plot(Axis("generation", whole=True, room=30), up, marks)])
 
