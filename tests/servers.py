@@ -8,6 +8,8 @@ import socket
 import subprocess
 import time
 from base64 import b64encode
+from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
@@ -27,10 +29,16 @@ def program(name):
     return found
 
 
+# Below the ports that the system hands out, and in a stretch of this process's own, so none is taken before we use it.
+PORTS = cycle(range(first := 20_000 + os.getpid() % 60 * 200, first + 200))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in islice(PORTS, 200):
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no free port")
 
 
 def wait_for(condition, what="the condition", timeout=120):
