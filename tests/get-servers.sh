@@ -30,7 +30,7 @@ for pair in mosquitto:sbin/mosquitto influxdb:bin/influxd victoria-metrics:bin/v
     package=${pair%:*} path=${pair#*:} program=${pair##*/}
     have "$program" && continue
     if have apt-get && unpack "$package"; then
-        libraries=$(find "$servers/debian" -name '*.so.*' -printf '%h\n' | sort -u | paste -sd:)
+        libraries=$(find "$servers/debian" -name '*.so*' -printf '%h\n' | sort -u | paste -sd:)
         printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "$libraries" "$servers/debian/usr/$path" \
             >"$servers/debian/start/$program"
         chmod +x "$servers/debian/start/$program"
