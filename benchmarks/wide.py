@@ -66,6 +66,6 @@ def main() -> None:
 
 
 def year() -> None:
-    """It needs about 15 GB of memory and 8 GB of disk."""
+    """It needs about 20 GB of memory and 8 GB of disk."""
     with TemporaryDirectory() as folder:
         long_history(Path(folder), 365)
