@@ -15,7 +15,6 @@ from softsensor.times import HOUR, NEVER
 
 SHORTEST_GAP = 3  # steps; fewer are bridged well enough
 GAP_SHARE = 0.01  # of the batch so far
-EXCESS_SHARE, LEAST_EXCESS = 0.02, 2.0  # standard deviations beyond its range that an input may add to a total
 
 _PAST = record(
     time=NEVER, batch_start=NEVER, running=True, begun=False, skipped=0,
@@ -74,7 +73,7 @@ class Continuity:
                 unseen[i] = cold[i] and (program.uses_age or program.uses_totals)
         return _flags(
             self.state.rows, steps.slot, sequence.first, sequence.skipped, unseen, cold,
-            checked.faults, checked.excess, checked.doubt, (error / 2) ** 2,
+            checked.faults, checked.excess, checked.doubt, error / 2,
             program.totalled, program.windowed, program.longest_window, program.uses_totals,
         )  # fmt: skip
 
@@ -134,12 +133,12 @@ def _flags(
             failed = failed or faults[i, k] >= MISSING
         streak = past["window_streak"] + skipped[i] + failed
         past["window_streak"] = streak if failed else 0
-        if streak >= SHORTEST_GAP or skipped[i] or (failed and doubt[i] > slight):
+        if streak >= SHORTEST_GAP or skipped[i] or (failed and doubt[i] > slight**2):
             past["echo_for"] = window + failed
 
         flags[i] = UNSEEN_START * past["unseen"] + WARMING_UP * (past["warm_in"] > 0)
         flags[i] += ECHO * (past["echo_for"] > 0 and not failed)
         flags[i] += GAP * (totals and past["guessed"] > GAP_SHARE * past["steps"])
-        flags[i] += DOUBTED_TOTALS * (past["excess"] > max(EXCESS_SHARE * past["steps"], LEAST_EXCESS))
+        flags[i] += DOUBTED_TOTALS * (past["excess"] > slight * past["steps"])
         past["warm_in"], past["echo_for"] = max(past["warm_in"] - 1, 0), max(past["echo_for"] - 1, 0)
     return flags

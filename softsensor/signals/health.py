@@ -76,7 +76,7 @@ class Checked:
     faults: Records  # a code for each row and channel
     failed: Ints  # how many inputs were rebuilt
     doubt: Floats  # the variance that this adds to the estimate
-    excess: Floats  # standard deviations by which one input, alone, is outside its range
+    excess: Floats  # about how far one input, alone outside its range, would move the estimate if it stayed there
     unfamiliar: Bools
     t2: Floats
     spe: Floats
@@ -175,7 +175,7 @@ def _check(
                     beyond = (
                         max(own["low"] - value, value - own["high"]) / own["deviation"] if own["deviation"] else 0.0
                     )
-                    excess[i] = 0.0 if unfamiliar[i] else beyond
+                    excess[i] = 0.0 if unfamiliar[i] else beyond * own["cost"] * np.sqrt(own["precision"])
                     fault[k], unfamiliar[i] = HIGH if value > own["high"] else LOW, True
             rebuilt[i, k] = past["value"]
         if strange and not unfamiliar[i]:

@@ -98,7 +98,7 @@ def test_a_negative_estimate_of_what_was_never_negative_is_not_good():
 
 def test_a_glitch_stays_doubted_for_as_long_as_a_lag_or_a_total_holds_it():
     settings = {"batch": "batch", "derived": {"l": "lag(b, 10)", "t": "total(c)"}}
-    for column, word, doubted in [(1, "l outside the training range", slice(61, 65)), (2, "totals", slice(55, None))]:
+    for column, word, doubted in [(1, "l outside the training range", slice(61, 65)), (2, "totals", slice(55, 100))]:
         values = batch_inputs(150)
         values[50:55, column] += 25
         own = engine(**settings)
