@@ -3,43 +3,61 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from softsensor.arrays import Ints
 from softsensor.correction import scoring
 from softsensor.correction.ledger import Entry
 from softsensor.engine import SensorEngine, Trained
-from softsensor.engine.history import numbered
-from softsensor.events import STATUSES, Estimates, Recording
+from softsensor.engine.history import by_asset, numbered
+from softsensor.events import STATUSES, Estimates, Readings, Recording
 from softsensor.progress import progress
 from softsensor.settings.sensor import Sensor
+from softsensor.spool import Spool, in_order
 
 BLOCK_CELLS = 2_000_000  # feature values held at once
 
 
 @dataclass(frozen=True)
 class Backtest:
-    estimates: pl.DataFrame
+    frames: Spool[pl.DataFrame]  # the estimates by time and asset, in pieces that may lie on disk
     scores: dict[str, scoring.Score]  # each lab result against what was published before it was known
     scored: int
     ledger: list[Entry]
     notes: list[str]
-    blocks: list[Estimates]  # as the engine gave them, if they were asked for
+    statuses: Counter[tuple[str, str]]  # how many estimates have each status and reason
+    blocks: Sequence[Estimates]  # as the engine gave them, if they were asked for
+
+    @cached_property
+    def estimates(self) -> pl.DataFrame:
+        """All at once, in memory."""
+        return pl.concat(self.frames)
+
+    def count(self, status: str) -> int:
+        return sum(count for (own, _), count in self.statuses.items() if own == status)
+
+    def doubts(self) -> list[tuple[str, str, int]]:
+        """The status, reason and count of the estimates that are not good, the commonest first."""
+        doubts = [(status, reason, count) for (status, reason), count in self.statuses.items() if status != "good"]
+        return sorted(doubts, key=lambda doubt: (-doubt[2], doubt))
 
 
 def play(engine: SensorEngine, recording: Recording, size: int | None = None) -> Iterator[Estimates]:
     """A lab result may go in early, since the engine keeps it until the step at which it was reported."""
-    readings, lab = recording.readings, list(reversed(recording.lab))
+    lab = list(reversed(recording.lab))
     size = size or max(BLOCK_CELLS // (20 + len(engine.trained.channels) + len(engine.conditioner.features.names)), 1)
-    with progress(f"Replaying {engine.trained.name}", len(readings)) as advance:
-        for start in range(0, len(readings), size):
-            block = readings[start : start + size]
-            while lab and (lab[-1].reported or lab[-1].drawn) <= block.time[-1]:
-                engine.feed(lab.pop())
-            yield engine.feed(block)
-            engine.answers()
-            advance(len(block))
+    with progress(f"Replaying {engine.trained.name}", len(recording.blocks)) as advance:
+        for readings in recording.blocks:
+            for start in range(0, len(readings), size):
+                block = readings[start : start + size]
+                while lab and (lab[-1].reported or lab[-1].drawn) <= block.time[-1]:
+                    engine.feed(lab.pop())
+                yield engine.feed(block)
+                engine.answers()
+                advance(len(block) / len(readings))
     for result in reversed(lab):
         engine.feed(result)
     yield engine.finish()
@@ -71,38 +89,52 @@ def estimates_frame(name: str, sensor: Sensor, estimates: Estimates) -> pl.DataF
 class Part:
     """The replay of some of a sensor's assets."""
 
-    frame: pl.DataFrame
-    blocks: list[Estimates]
+    frames: Spool[pl.DataFrame]
+    statuses: Counter[tuple[str, str]]
+    blocks: Spool[Estimates]
     ledger: list[Entry]
     outcomes: list[list[float]]
     refused: Counter[str]
 
 
 def replay_part(sensor: Sensor, trained: Trained, recording: Recording, keep_blocks: bool = False) -> Part:
-    engine, frames, blocks = SensorEngine(sensor, trained), [], []
+    engine, statuses = SensorEngine(sensor, trained), Counter[tuple[str, str]]()
+    frames, blocks = Spool[pl.DataFrame](), Spool[Estimates]()
     for block in play(engine, recording):
-        frames.append(estimates_frame(trained.name, sensor, block))
-        blocks += [replace(block, features=block.features[:, :0].copy())] if keep_blocks else []
+        frames.append(frame := estimates_frame(trained.name, sensor, block))
+        for status, reason, count in frame.group_by("status", "reason").len().rows():
+            statuses[status, reason] += count
+        if keep_blocks:
+            blocks.append(replace(block, features=block.features[:, :0].copy()))
     ledger = [entry for asset in engine.assets for entry in engine.history.ledger(asset)]
     paired = [(entry, entry.step.features) for entry in ledger if entry.step]
     unadapted = trained.model.predict(np.array([row for _, row in paired])) if paired else np.empty(0)
     outcomes = (engine.corrector.learner.outcome(one, own) for (one, _), own in zip(paired, unadapted, strict=True))
-    return Part(pl.concat(frames), blocks, ledger, [row for row in outcomes if row], engine.refused)
+    return Part(frames, statuses, blocks, ledger, [row for row in outcomes if row], engine.refused)
 
 
 def split_by_asset(recording: Recording, parts: int) -> list[Recording]:
     """Assets learn nothing from each other, so they can be replayed apart."""
     if parts < 2:
         return [recording]
-    slot_of, slots = numbered(recording.readings.asset)
+    part_of: dict[str, int] = {}
+    blocks: list[Spool[Readings]] = [Spool() for _ in range(parts)]
+    for block in recording.blocks:
+        slot_of, slots = numbered(block.asset)
+        for part, rows in by_asset(np.array([part_of.setdefault(one, len(part_of) % parts) for one in slot_of])[slots]):
+            blocks[part].append(block[rows])
     return [
-        replace(
-            recording,
-            readings=recording.readings[slots % parts == part],
-            lab=[result for result in recording.lab if slot_of.get(result.asset, 0) % parts == part],
-        )
-        for part in range(min(parts, len(slot_of)))
+        replace(recording, blocks=own, lab=[one for one in recording.lab if part_of.get(one.asset, 0) == part])
+        for part, own in enumerate(blocks)
+        if own
     ]
+
+
+def in_time_order(frames: Spool[pl.DataFrame]) -> Spool[pl.DataFrame]:
+    def time(frame: pl.DataFrame) -> Ints:
+        return frame["time"].to_physical().to_numpy()
+
+    return in_order(frames, time, lambda pieces: pl.concat(pieces).sort("time", "asset"))
 
 
 def combine(sensor: Sensor, trained: Trained, recording: Recording, parts: Sequence[Part]) -> Backtest:
@@ -118,13 +150,12 @@ def combine(sensor: Sensor, trained: Trained, recording: Recording, parts: Seque
     if held := sum(entry.state == "held" for entry in ledger):
         notes.append(f"{held:,} lab results were held back as implausible. They still count in the score.")
     first, last = trained.record["span"]
-    if len(outcomes) and recording.readings.time[0] <= last and first <= recording.readings.time[-1]:
+    if len(outcomes) and recording.span[0] <= last and first <= recording.span[1]:
         notes.append("This data overlaps the training data in time. If it is the same data, the score flatters.")
-    frame = pl.concat([part.frame for part in parts])
-    if not (frame["time"].to_physical().diff() > 0).all():
-        frame = frame.sort("time", "asset")
-    blocks = [block for part in parts for block in part.blocks]
-    return Backtest(frame, scoring.scorecard(outcomes), len(outcomes), ledger, notes, blocks)
+    frames = in_time_order(Spool.join(part.frames for part in parts))
+    statuses = sum((part.statuses for part in parts), Counter[tuple[str, str]]())
+    blocks = Spool.join(part.blocks for part in parts)
+    return Backtest(frames, scoring.scorecard(outcomes), len(outcomes), ledger, notes, statuses, blocks)
 
 
 def backtest(engine: SensorEngine, recording: Recording) -> Backtest:

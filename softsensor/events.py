@@ -17,14 +17,8 @@ DEFAULT_ASSET = "default"  # where neither the topic nor the file names one
 
 
 @dataclass(frozen=True)
-class Table:
-    """Columns of equal length."""
-
-    time: Ints
-    asset: Texts
-
-    def __len__(self) -> int:
-        return len(self.time)
+class Columns:
+    """Arrays of equal length."""
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
@@ -32,6 +26,15 @@ class Table:
     @classmethod
     def join(cls, tables: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(table, column.name) for table in tables]) for column in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Table(Columns):
+    time: Ints
+    asset: Texts
+
+    def __len__(self) -> int:
+        return len(self.time)
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,12 @@ class Estimates(Table):
 class Recording:
     """History for one sensor, each part in time order."""
 
-    channels: list[str]  # the columns of `readings.values`
-    readings: Readings
+    channels: list[str]  # the columns of the readings' `values`
+    blocks: Sequence[Readings]  # none is empty; they may lie on disk
     lab: list[LabResult]  # each with its `reported`
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed, to be said aloud
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The times of the first and the last reading."""
+        return int(self.blocks[0].time[0]), int(self.blocks[-1].time[-1])

@@ -24,10 +24,9 @@ PATIENCE = 30  # seconds
 async def publish(settings: Settings, recordings: dict[str, Recording], speed: float = 60) -> int:
     """Returns how many messages the broker has acknowledged. With `speed` 0 they go as fast as it takes them."""
     moments = encode(settings, recordings)
-    times = [recording.readings.time for recording in recordings.values()]
-    longest_pause = LONGEST_PAUSE * max([SECOND, *(np.median(np.diff(t)) for t in map(np.unique, times) if len(t) > 1)])
-    reported = [result.reported or result.drawn for recording in recordings.values() for result in recording.lab]
-    total = len(np.unique(np.concatenate([*times, np.array(reported, np.int64)])))
+    times = [np.unique(recording.blocks[0].time) for recording in recordings.values()]
+    longest_pause = LONGEST_PAUSE * max([SECOND, *(np.median(np.diff(own)) for own in times if len(own) > 1)])
+    firsts, lasts = zip(*(recording.span for recording in recordings.values()), strict=True)
     client = aiomqtt.Client(
         **settings.mqtt.client_options(),
         identifier=f"softsensor-pub-{secrets.token_hex(4)}",
@@ -39,12 +38,13 @@ async def publish(settings: Settings, recordings: dict[str, Recording], speed: f
     count, last = 0, None
     try:
         async with client:
-            with progress("Publishing", total) as advance:
+            with progress("Publishing", max(lasts) - min(firsts)) as advance:
                 due = monotonic()
                 for time, messages in moments:
                     if speed:
                         due += min(time - (last or time), longest_pause) / SECOND / speed
                         await sleep(due - monotonic())
+                    advance(time - (last or time))
                     last = time
                     for topic, payload in messages:
                         if len(waiting) == IN_FLIGHT:
@@ -52,7 +52,6 @@ async def publish(settings: Settings, recordings: dict[str, Recording], speed: f
                             count += 1
                         # Tasks start in the order of their making, which keeps the messages in order.
                         waiting.append(asyncio.create_task(client.publish(topic, payload, qos=1)))
-                    advance(1)
                 while waiting:
                     await waiting.popleft()
                     count += 1

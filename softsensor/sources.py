@@ -14,6 +14,7 @@ from softsensor.events import Recording
 from softsensor.formats.tables import read_recordings
 from softsensor.progress import progress
 from softsensor.settings.root import Settings
+from softsensor.spool import Spool
 from softsensor.store.reader import reading
 from softsensor.times import NEVER
 
@@ -57,7 +58,7 @@ def read(
             recordings = {}
             for name in settings.sensors:
                 steps, results = _stored(settings, name, span)
-                recordings |= read_recordings(settings.only(name), [*steps, *others], [*results, *lab], channels)
+                recordings |= read_recordings(settings.only(name), [steps, *others], [*results, *lab], channels)
     return recordings if span == WHOLE else {name: _within(one, span) for name, one in recordings.items()}
 
 
@@ -75,20 +76,17 @@ def _fetched(settings: Settings, source: Any, span: Span) -> Any:
     return read_measurement(settings.influxdb, _word(source).removeprefix(INFLUXDB), span.start, span.end)
 
 
-def _stored(settings: Settings, name: str, span: Span) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+def _stored(settings: Settings, name: str, span: Span) -> tuple[Spool[pl.DataFrame], list[pl.DataFrame]]:
     """The inputs of each published step, and the results that were neither withdrawn nor held back."""
-    sensor, asset, pieces = settings.sensors[name], settings.files.asset, []
+    sensor, asset, moment = settings.sensors[name], settings.files.asset, pl.Datetime("ms", "UTC")
+    pieces: Spool[pl.DataFrame] = Spool()
     with reading(settings.state_dir) as store:
         for channels, steps in store.estimates(name, None, *span.ends):
             names = [getattr(sensor.inputs.get(channel), "column", None) or channel for channel in channels]
             columns = dict(zip(names, np.where(np.isfinite(steps.inputs), steps.inputs, np.nan).T, strict=True))
             columns |= {"time": steps.time, asset: steps.asset.tolist()}
-            pieces.append(
-                pl.DataFrame(
-                    columns
-                    | ({sensor.batch.column or sensor.batch.field: steps.batch.tolist()} if sensor.batch else {})
-                )
-            )
+            columns |= {sensor.batch.column or sensor.batch.field: steps.batch.tolist()} if sensor.batch else {}
+            pieces.append(pl.DataFrame(columns, nan_to_null=True).cast({"time": moment}))
         ledger = [entry for entry in store.ledger(name) if entry.state in ("used", "unused")]
     if not pieces:
         raise DataError(f"the store in {settings.state_dir} has no estimate of {name!r} for that time")
@@ -97,16 +95,12 @@ def _stored(settings: Settings, name: str, span: Span) -> tuple[list[pl.DataFram
         ["time", settings.files.reported, asset, sensor.lab.column or sensor.lab.field or name],
         orient="row",
     )
-    moment = pl.Datetime("ms", "UTC")
-    return (
-        [pl.concat(pieces, how="diagonal").cast({"time": moment}).fill_nan(None)],
-        [results.cast({"time": moment, settings.files.reported: moment})] if ledger else [],
-    )
+    return pieces, [results.cast({"time": moment, settings.files.reported: moment})] if ledger else []
 
 
 def _within(recording: Recording, span: Span) -> Recording:
-    (first, last), time = span.ends, recording.readings.time
-    readings = recording.readings[(first <= time) & (time <= last)]
-    if not len(readings):
+    first, last = span.ends
+    inside = (block[(first <= block.time) & (block.time <= last)] for block in recording.blocks)
+    if not (blocks := Spool(filter(len, inside))):
         raise DataError("no reading lies between --from and --to; widen them")
-    return replace(recording, readings=readings, lab=[one for one in recording.lab if first <= one.drawn <= last])
+    return replace(recording, blocks=blocks, lab=[one for one in recording.lab if first <= one.drawn <= last])

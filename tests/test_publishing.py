@@ -26,7 +26,7 @@ def recording(times, assets, values, batches, lab=(), channels=("ph", "temp")):
     time, count = T + np.array(times), len(times)
     texts = np.array(assets, object), np.array(values, float), np.array(batches, object)
     return Recording(
-        list(channels), Readings(time, *texts, np.full(count, NEVER), time, np.ones(count, bool)), list(lab)
+        list(channels), [Readings(time, *texts, np.full(count, NEVER), time, np.ones(count, bool))], list(lab)
     )
 
 
@@ -87,7 +87,7 @@ def test_decoding_gives_back_the_recording(sensor):
     settings = configure(**{"batch": "batch", "lab": LAB} | sensor)
     decoded = Decoder(settings, {"titre": HISTORY.channels}).decode(sent(settings, {"titre": HISTORY}), NOW)
     assert not decoded.refused
-    assert joined(rows(decoded)) == joined(as_rows(HISTORY.readings))
+    assert joined(rows(decoded)) == joined(as_rows(HISTORY.blocks[0]))
     assert [event for event in decoded.events["titre"] if isinstance(event, LabResult)] == RESULTS
 
 
@@ -140,7 +140,7 @@ def test_the_broker_gets_every_row_in_order(mosquitto):
     decoded = Decoder(settings, {"titre": history.channels}).decode(
         [(m.topic.value, m.payload, False) for m in came], NOW
     )
-    assert rows(decoded) == as_rows(history.readings)
+    assert rows(decoded) == as_rows(history.blocks[0])
 
 
 def test_the_pace_follows_the_speed_but_skips_idle_time(mosquitto, monkeypatch):

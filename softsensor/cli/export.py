@@ -3,12 +3,13 @@ from pathlib import Path
 import click
 import polars as pl
 
-from softsensor.backtest import estimates_frame
+from softsensor.backtest import estimates_frame, in_time_order
 from softsensor.cli.shared import config_argument, from_option, to_option
 from softsensor.errors import DataError
 from softsensor.formats.tables import write_table
 from softsensor.settings.loading import load_settings
 from softsensor.sources import Span
+from softsensor.spool import Spool
 from softsensor.store.reader import reading
 
 
@@ -24,12 +25,11 @@ def export(config: Path, out: Path, sensor: str | None, asset: str | None, start
     settings = load_settings(config)
     ends = Span.of(settings, start, end).ends
     with reading(settings.state_dir) as store:
-        frames = [
-            estimates_frame(name, own, stored.estimates)
-            for name, own in (settings.only(sensor) if sensor else settings).sensors.items()
-            for stored in store.estimates(name, asset, *ends)
-        ]
+        frames: Spool[pl.DataFrame] = Spool()
+        for name, own in sorted((settings.only(sensor) if sensor else settings).sensors.items()):
+            pieces = (estimates_frame(name, own, stored.estimates) for stored in store.estimates(name, asset, *ends))
+            frames = Spool.join([frames, in_time_order(Spool(pieces))])
     if not frames:
         raise DataError("the store has no such estimate; check --sensor, --asset, --from and --to")
-    write_table(table := pl.concat(frames, how="diagonal").sort("sensor", "time", "asset"), out)
-    click.echo(f"Wrote {len(table):,} estimates to {out}")
+    write_table(frames, out)
+    click.echo(f"Wrote {sum(map(len, frames)):,} estimates to {out}")

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import click
-import polars as pl
 
 from softsensor import api
 from softsensor.backtest import Backtest
@@ -16,6 +15,7 @@ from softsensor.errors import DataError
 from softsensor.events import STATUSES
 from softsensor.formats.tables import write_table
 from softsensor.settings.sensor import Sensor
+from softsensor.spool import Spool
 
 
 @recorded_data
@@ -48,7 +48,7 @@ def replay(
         settings, data, lab, start=start, end=end, version=version, scheduler=scheduler, keep_blocks=influxdb
     )
     if out:
-        write_table(pl.concat([one.estimates for one in backtests.values()], how="diagonal"), out)
+        write_table(Spool.join(one.frames for one in backtests.values()), out)
     for name, backtest in backtests.items():
         echo_backtest(name, settings.sensors[name], backtest)
     if page:
@@ -65,9 +65,9 @@ def replay(
 
 
 def echo_backtest(name: str, sensor: Sensor, backtest: Backtest) -> None:
-    status = backtest.estimates["status"]
-    shares = ", ".join(f"{(status == kind).sum() / max(len(status), 1):.1%} {kind}" for kind in STATUSES)
-    click.echo(f"{name}: {len(status):,} estimates, {shares}")
+    total = backtest.statuses.total()
+    shares = ", ".join(f"{backtest.count(status) / max(total, 1):.1%} {status}" for status in STATUSES)
+    click.echo(f"{name}: {total:,} estimates, {shares}")
     if backtest.scored:
         click.echo(f"  Against {backtest.scored:,} lab results, each scored before it was learned from:")
         scores = dict(backtest.scores)
@@ -76,5 +76,4 @@ def echo_backtest(name: str, sensor: Sensor, backtest: Backtest) -> None:
         echo_scores(scores, sensor.model.kind == "pls_da")
     else:
         click.echo("  There is no lab result to score against.")
-    reasons = backtest.estimates.filter(status != "good")["reason"].value_counts(sort=True).head(3)
-    echo_notes([*backtest.notes, *(f"{count:,} estimates: {reason}." for reason, count in reasons.rows())])
+    echo_notes([*backtest.notes, *(f"{count:,} estimates: {reason}." for _, reason, count in backtest.doubts()[:3])])

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -55,8 +55,10 @@ def encode(settings: Settings, recordings: dict[str, Recording]) -> Iterator[tup
 def _check(name: str, found: list[Source], recording: Recording) -> None:
     if recording.lab and found[0].role != "lab":
         raise ConfigError(f"sensors.{name}.lab.topic is missing, and there are lab results to publish; add it")
-    assets = sorted({*recording.readings.asset, *(result.asset for result in recording.lab)})
-    batches = sorted(filter(None, {*recording.readings.batch, *(result.batch for result in recording.lab)}))
+    places = {(result.asset, result.batch) for result in recording.lab}
+    for block in recording.blocks:
+        places.update(zip(block.asset, block.batch, strict=True))
+    assets, batches = sorted({asset for asset, _ in places}), sorted({batch for _, batch in places if batch})
     for source in found:
         if source.payload.format in ("sparkplug", "raw"):
             raise ConfigError(
@@ -97,10 +99,9 @@ def _lab(source: Source, sensor: Sensor, recording: Recording) -> Iterator[Part]
 def _readings(found: list[Source], sensor: Sensor, recording: Recording) -> Iterator[Part]:
     own_topic = next((source for source in found if source.role == "batch"), None)
     inputs, keys = [source for source in found if source.inputs], input_columns(sensor, recording.channels)
-    readings = recording.readings
     before: dict[str, tuple[int, int, str, dict[str, Any]]] = {}
-    columns = (readings.time, readings.asset, readings.values, readings.batch, readings.batch_start)
-    for moment, asset, row, named, start in zip(*columns, strict=True):
+    rows = (zip(b.time, b.asset, b.values, b.batch, b.batch_start, strict=True) for b in recording.blocks)
+    for moment, asset, row, named, start in chain.from_iterable(rows):
         time, values = int(moment), row.tolist()
         last_time, turn, batch, last_naming = before.get(asset, (NEVER, 0, "", {}))
         turn, batch = turn + 1 if time == last_time else 0, batch if named is None else named

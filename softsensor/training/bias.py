@@ -70,7 +70,7 @@ def first_guess(paired: Paired, model: Model) -> float:
     y = paired.y[:, 0]
     if isinstance(model, Classifier):
         return float(np.bincount(y.astype(int)).argmax())
-    return float(np.median(y[np.diff(paired.run[paired.drawn], prepend=-1) != 0]) if paired.sensor.batch else y.mean())
+    return float(np.median(y[np.diff(paired.draws.run, prepend=-1) != 0]) if paired.sensor.batch else y.mean())
 
 
 class Replay:

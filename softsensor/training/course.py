@@ -11,8 +11,8 @@ LEVELS = 16
 
 def learn_course(paired: Paired) -> Course:
     """Each step between two levels takes the median, over the batches that passed both, of the running time."""
-    y, hours = paired.y[:, 0], np.cumsum(paired.sequence.elapsed)[paired.drawn]
-    runs = [rows for _, rows in by_asset(paired.run[paired.drawn]) if len(rows) > 2]
+    y, hours = paired.y[:, 0], paired.draws.hours
+    runs = [rows for _, rows in by_asset(paired.draws.run) if len(rows) > 2]
     early = float(np.mean([y[rows[0]] for rows in runs])) if runs else -np.inf
     straight = Course(early, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
     if len(runs) < 2 or not np.ptp(y):

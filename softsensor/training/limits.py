@@ -1,18 +1,21 @@
 """What healthy inputs look like, learned from the training history."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softsensor.arrays import Bools, Floats, Ints
+from softsensor.arrays import Bools, Floats, Records, kernel, record
 from softsensor.events import Readings
 from softsensor.settings.sensor import Input, Sensor
 from softsensor.signals.continuity import BatchStarts
 from softsensor.signals.health import Limits
 from softsensor.times import MINUTE
+from softsensor.training.runs import rows_at
 
 SAMPLE = 200_000  # readings that are enough to tell their rates
 MOST_VALUES = 2_000_000  # from which the inputs' correlations are taken
+SAMPLE_VALUES = 8_000_000  # of a longer history, only so many are looked at where a sample will do
 MOST_COMPONENTS = 20
 EXPLAINED = 0.99
 RANGE_MARGIN = 0.15  # of an input's span
@@ -21,9 +24,26 @@ FAR = 20  # spans from all other values
 MOST_EPISODES = 3  # of a stuck probe; more often than that, it is how the input behaves
 
 
-def learn_rates(sensor: Sensor, readings: Readings) -> tuple[int, Floats]:
+_COLUMN = record(
+    low=np.inf, high=-np.inf, count=0, mean=0.0, squares=0.0, largest_change=0.0, last=np.nan, repeats=0, lone=0
+)
+_FLAT = record(start=-1, repeats=0, value=np.nan)  # a stretch of equal values
+
+
+@dataclass(frozen=True)
+class Measured:
+    values: Floats  # NaN where an input had failed
+    follows: Bools
+
+
+def learn_rates(sensor: Sensor, blocks: Iterable[Readings]) -> tuple[int, Floats]:
     """The longest usual time between readings, and the age at which each channel is stale."""
-    readings = readings[:SAMPLE]
+    first: list[Readings] = []
+    for block in blocks:
+        first.append(block)
+        if sum(map(len, first)) >= SAMPLE or sum(one.values.size for one in first) >= SAMPLE_VALUES:
+            break
+    readings = Readings.join(first)[:SAMPLE]
     readings = readings[np.argsort(readings.asset.astype(str), kind="stable")]
     step = sensor.period or 1
 
@@ -41,26 +61,30 @@ def learn_rates(sensor: Sensor, readings: Readings) -> tuple[int, Floats]:
     return max(step, int(spacing(present.sum(axis=1) > 0, 0.9))), stale_after
 
 
-def learn_limits(values: Floats, follows: Bools, runs: int, stale_after: Floats, settings: list[Input]) -> Limits:
-    """`values` has NaN where an input had failed, and gets more where it holds a glitch. It has `runs` batches."""
-    for column in values.T:
-        _blank_glitches(column)
-        _blank_frozen(column, follows, runs)
-    low, high, mean, deviation, largest_change, flat_runs = np.array(
-        [_describe(one, follows) for one in values.T]
-    ).T.copy()
+def learn_limits(
+    blocks: Sequence[Measured], steps: int, runs: int, stale_after: Floats, settings: list[Input]
+) -> Limits:
+    """The blocks hold so many `steps`, in `runs` batches. Glitches and stuck probes among them count as failed."""
+    healthy = _healthy(blocks, steps, runs, len(settings))
+    columns, flats = _describe(healthy(), len(settings))
+    low, high, mean, largest_change = (columns[name].copy() for name in ("low", "high", "mean", "largest_change"))
+    deviation, flat_runs = np.sqrt(columns["squares"] / columns["count"]), flats["repeats"][:, 0]
     varies = high - low > 1e-12 * np.abs(mean)
     deviation, span = deviation * varies, np.where(varies, high - low, np.inf)
     margin = np.where(varies, RANGE_MARGIN * span, 1e-3 * np.abs(mean) + 1e-9)
     spiky = np.array([not one.spectrum for one in settings]) & varies & (largest_change > 0)
 
-    rows = np.arange(0, len(values), 1 + values.size // MOST_VALUES)
-    z, before = (np.nan_to_num((values[at] - mean) / np.where(varies, deviation, np.inf)) for at in (rows, rows - 1))
+    rows = np.arange(0, steps, 1 + steps * len(settings) // MOST_VALUES)
+    pairs = np.column_stack([np.maximum(rows - 1, 0), rows])
+    numbers = np.unique(pairs)
+    sample = rows_at((np.column_stack([block.values, block.follows]) for block in healthy()), numbers)
+    scaled = np.nan_to_num((sample[:, :-1] - mean) / np.where(varies, deviation, np.inf))
+    (before, z), follows = scaled[numbers.searchsorted(pairs.T)], sample[numbers.searchsorted(rows), -1] > 0
     loadings, variances, residual = _principal_components(z, int(varies.sum()))
     shrink = 1 / residual - 1 / variances
     precision = 1 / residual - loadings**2 @ shrink
     offsets, earlier = (one / residual - (one @ loadings * shrink) @ loadings.T for one in (z, before))
-    echo = (offsets * earlier)[follows[rows]].sum(axis=0) / ((offsets**2).sum(axis=0) + 1e-12)
+    echo = (offsets * earlier)[follows].sum(axis=0) / ((offsets**2).sum(axis=0) + 1e-12)
 
     limits = Limits(
         mean, deviation, low - margin, high + margin,
@@ -91,45 +115,83 @@ def learn_starts(values: Floats, share_of_batch: Floats, known: Bools) -> BatchS
     return BatchStarts(values[early[:: 1 + len(early) // 100]], values[late[:: 1 + len(late) // 200]], tolerance)
 
 
-def _blank_glitches(column: Floats) -> None:
+def _healthy(blocks: Sequence[Measured], steps: int, runs: int, width: int) -> Callable[[], Iterator[Measured]]:
+    """Gives the blocks again, with NaN also for glitches and where a probe was stuck."""
+    sample = rows_at((block.values for block in blocks), np.arange(0, steps, 1 + steps * width // SAMPLE_VALUES))
+    if len(sample) < steps:
+        columns, _ = _describe(blocks, width)
+        sample = np.vstack([sample, columns["low"], columns["high"]])
+    low, high = np.transpose([_sane_range(column[~np.isnan(column)]) for column in sample.T])
+    stuck: list[tuple[int, int, int]] = []
+
+    def blanked() -> Iterator[Measured]:
+        start = 0
+        for block in blocks:
+            values = np.where((low <= block.values) & (block.values <= high), block.values, np.nan)
+            for column, first, end in stuck:
+                values[max(first - start, 0) : max(end - start, 0), column] = np.nan
+            start += len(values)
+            yield Measured(values, block.follows)
+
+    for k, (column, flats) in enumerate(zip(*_describe(blanked(), width), strict=True)):
+        stuck += [(k, start + 1, start + 1 + repeats) for start, repeats in _stuck(column, flats, steps, runs)]
+    return blanked
+
+
+def _sane_range(column: Floats) -> tuple[float, float]:
     """A historian's -9999 must not become part of the normal range."""
-    for code in (np.nanmin(column), np.nanmax(column)):
-        rest = column[~np.isnan(column) & (column != code)]
-        if code and len(rest) > (column == code).sum() and 0 < FAR * np.ptp(rest) < abs(code - rest.mean()):
-            column[column == code] = np.nan
-    low, high = np.nanquantile(column, [0.01, 0.99])
+    ends = [-np.inf, np.inf]
+    for side, code in enumerate((column.min(), column.max())):
+        rest = column[column != code]
+        if code and 2 * len(rest) > len(column) and 0 < FAR * np.ptp(rest) < abs(code - rest.mean()):
+            column, ends[side] = rest, np.nextafter(code, rest.mean())
+    low, high = np.quantile(column, [0.01, 0.99])
     reach = FAR * (high - low) or np.inf
-    column[(column < low - reach) | (column > high + reach)] = np.nan
+    return max(ends[0], low - reach), min(ends[1], high + reach)
 
 
-def _blank_frozen(column: Floats, follows: Bools, runs: int) -> None:
+def _stuck(column: Records, flats: Records, steps: int, runs: int) -> list[tuple[int, int]]:
     """A few flat stretches far longer than all others are a stuck probe, unless it lay at an end of its range."""
-    ends, lengths = _flat_stretches(column, follows)
-    longest = np.argsort(-lengths)[: 1 + (min(MOST_EPISODES, (runs - 1) // 2) if runs else MOST_EPISODES)]
-    low, high = np.nanmin(column), np.nanmax(column)
-    if 2 * (lengths == 0).sum() > len(column) - lengths[longest].sum():  # it usually moves at every step
-        for end, length in zip(ends[longest], lengths[longest], strict=True):
-            if length > 10 * max(lengths[longest[-1]], 3) and low < column[end] < high:
-                column[end - length + 1 : end + 1] = np.nan
+    flats = flats[: 1 + (runs - 1) // 2] if runs else flats
+    if 2 * column["lone"] <= steps - flats["repeats"].sum():  # it does not usually move at every step
+        return []
+    shortest = 10 * max(flats["repeats"][-1], 3)
+    inside = (column["low"] < flats["value"]) & (flats["value"] < column["high"])
+    return [(start, repeats) for start, repeats, _ in flats[inside].tolist() if repeats > shortest]
 
 
-def _flat_stretches(column: Floats, follows: Bools) -> tuple[Ints, Ints]:
-    """The last row of each stretch of equal values, and how many times the value repeats in it."""
-    ends = np.flatnonzero(np.append(~follows[1:] | (np.diff(column) != 0), True))
-    return ends, np.diff(ends, prepend=-1) - 1
+def _describe(blocks: Iterable[Measured], width: int) -> tuple[Records, Records]:
+    """A record of each column, and of its longest flat stretches, the longest first."""
+    columns, flats, start = np.tile(_COLUMN, width), np.tile(_FLAT, (width, 1 + MOST_EPISODES)), 0
+    for block in blocks:
+        _accumulate(columns, flats, block.values, block.follows, start)
+        start += len(block.values)
+    return columns, np.take_along_axis(flats, np.argsort(-flats["repeats"]), axis=1)
 
 
-def _describe(column: Floats, follows: Bools) -> list[float]:
-    known, changes = column[~np.isnan(column)], np.where(follows[1:], np.abs(np.diff(column)), np.nan)
-    largest_change = np.nan_to_num(changes).max(initial=0)
-    return [
-        known.min(),
-        known.max(),
-        known.mean(),
-        known.std(),
-        largest_change,
-        _flat_stretches(column, follows)[1].max(),
-    ]
+@kernel
+def _accumulate(columns: Records, flats: Records, values: Floats, follows: Bools, start: int) -> None:
+    for i in range(len(values)):
+        for k in range(len(columns)):
+            column, value = columns[k], values[i, k]
+            change = abs(value - column["last"]) if follows[i] else np.nan
+            column["last"], column["repeats"] = value, column["repeats"] + 1 if change == 0 else 0
+            column["lone"] += (column["repeats"] == 0) - (column["repeats"] == 1)
+            if change > column["largest_change"]:
+                column["largest_change"] = change
+            if not np.isnan(value):
+                column["low"], column["high"] = min(column["low"], value), max(column["high"], value)
+                column["count"], offset = column["count"] + 1, value - column["mean"]
+                column["mean"] += offset / column["count"]
+                column["squares"] += offset * (value - column["mean"])
+            if change == 0:
+                # It takes its own place among the longest, or else that of the shortest.
+                began, flat = start + i - column["repeats"], flats[k, 0]
+                for other in flats[k]:
+                    if flat["start"] != began and (other["start"] == began or other["repeats"] < flat["repeats"]):
+                        flat = other
+                if column["repeats"] > flat["repeats"]:
+                    flat["start"], flat["repeats"], flat["value"] = began, column["repeats"], value
 
 
 def _principal_components(z: Floats, varying: int) -> tuple[Floats, Floats, float]:

@@ -84,9 +84,9 @@ def _record(paired: Paired, fit: Fit, correction: Correction) -> dict[str, objec
     contenders = {"corrected": corrected, "uncorrected": fit.held_out[:, 0], "last lab result": correction.last_lab}
     scored = np.isfinite(corrected)
     return {
-        "span": [int(paired.steps.time.min()), int(paired.steps.time.max())],
-        "steps": len(paired.run),
-        "batches": int(paired.run[-1]) + 1 if paired.sensor.batch else 0,
+        "span": list(paired.runs.span),
+        "steps": paired.runs.steps,
+        "batches": len(paired.runs.length) if paired.sensor.batch else 0,
         "results": len(paired.y),
         "scores": {name: asdict(score(paired.y[scored, 0], own[scored])) for name, own in contenders.items()},
         "notes": paired.notes + fit.notes + correction.notes,

@@ -45,7 +45,7 @@ class History:
 
     def train(self, every=1, **settings):
         usual = {"inputs": self.channels, "period": "1s", "batch": "batch" if self.batch_length else None}
-        recording = Recording(self.channels, self.readings(), self.lab(every))
+        recording = Recording(self.channels, [self.readings()], self.lab(every))
         return train_sensor("y", Sensor.model_validate(usual | settings), {"y": recording})
 
     def replay(self, training, every=0):

@@ -106,7 +106,7 @@ def test_slipped_decimal_points_are_left_out_and_listed():
     history, unseen = fed_batches(1), fed_batches(2)
     history.y[[34, 209, 359]] *= [10, 10, 0.1]
     training = history.train(every=5)
-    assert training.paired.drawn[training.fit.findings["mistyped"]].tolist() == [34, 209, 359]
+    assert training.paired.draws.number[training.fit.findings["mistyped"]].tolist() == [34, 209, 359]
     assert training.trained.target.deviation < 60
     clean = rmse(unseen.replay(trained(fed_batches)).value, unseen.y)
     assert rmse(unseen.replay(training).value, unseen.y) < 1.5 * clean

@@ -102,6 +102,7 @@ def test_a_file_limit_shrinks_the_window(rig, monkeypatch):
             return await read(settings.model_copy(update={"url": f"http://127.0.0.1:{server.port}"}), *rest)
 
     monkeypatch.setattr(influxql, "_read", served)
-    assert influxql.read_measurement(rig.save().influxdb, "m", START, START + 48 * HOUR)["time"].n_unique() == 48
+    pages = influxql.read_measurement(rig.save().influxdb, "m", START, START + 48 * HOUR)
+    assert pl.concat(pages)["time"].n_unique() == 48
     with pytest.raises(UserError, match="give --from and --to"):
         influxql.read_measurement(rig.save().influxdb, "m", None, None)

@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from softsensor.cli import main
-from softsensor.formats.tables import read_recordings, write_table
+from softsensor.formats.tables import write_table
 from softsensor.settings.loading import load_settings
 from softsensor.times import DAY, HOUR, MINUTE
-from tests.formats.tables.reading import save, utc
+from tests.formats.tables.reading import read_whole, save, utc
 from tests.shared import shared
 
 
@@ -31,7 +31,7 @@ def init(*arguments, target="y"):
     assert command[:3] == ["softsensor", "train", "softsensor.yaml"]
     data, *lab = (part.split("\0") for part in "\0".join(command[3:]).split("\0--lab\0"))
     settings = load_settings("softsensor.yaml")
-    return settings, settings.sensors[target], read_recordings(settings, data, [path for (path,) in lab])[target]
+    return settings, settings.sensors[target], read_whole(settings, data, [path for (path,) in lab])[target]
 
 
 def log(start=0, rows=60, **columns):

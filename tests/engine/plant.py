@@ -63,7 +63,7 @@ def _trained(settings):
         LabResult("r1", int(time), float(value), int(time)) for time, value in zip(times[::3], truth[::3], strict=True)
     ]
     rows = readings(times, values, batch=[f"T{i // 200}" for i in range(count)])
-    return train_sensor("y", own, {"y": Recording(CHANNELS, rows, lab)}).trained
+    return train_sensor("y", own, {"y": Recording(CHANNELS, [rows], lab)}).trained
 
 
 def batch_inputs(count, seed=0):

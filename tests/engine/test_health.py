@@ -134,7 +134,7 @@ def test_faults_in_the_history_are_not_taken_for_normal():
     values = inputs(1200, seed=1)
     lab = [result(i, law(values[i]) * (10 if i == 50 else 1)) for i in range(0, 1200, 5)]
     values[100:400, 1], values[600:660, 2] = values[100, 1], -9999
-    trained = train_sensor("y", sensor(), {"y": Recording(CHANNELS, readings(seconds(1200), values), lab)}).trained
+    trained = train_sensor("y", sensor(), {"y": Recording(CHANNELS, [readings(seconds(1200), values)], lab)}).trained
     notes = " ".join(trained.record["notes"])
     assert "frozen: b in" in notes and "wild: c in" in notes and "likely mistakes: 1 of" in notes
     out = run(SensorEngine(sensor(), trained), readings(seconds(300), broken(VALUES[99, 1])))
@@ -148,7 +148,7 @@ def test_a_history_that_begins_mid_batch_does_not_teach_a_false_age():
     )
     rows = readings(seconds(1000), values, batch=[f"B{i // 200}" for i in range(1000)])[120:]
     lab = [result(i, i % 200) for i in range(120, 1000, 10)]
-    record = train_sensor("y", own, {"y": Recording(CHANNELS, rows, lab)}).trained.record
+    record = train_sensor("y", own, {"y": Recording(CHANNELS, [rows], lab)}).trained.record
     assert (
         record["results"] == 80 and record["scores"]["uncorrected"]["rmse"] < 0.1 and "batch B0" in record["notes"][0]
     )

@@ -12,7 +12,7 @@ SENSOR = Sensor.model_validate({"inputs": ["a"], "batch": "batch"})
 def outcomes(result, value, last_lab, runs=10):
     count = len(result)
     columns = {"run": np.arange(count) * runs // count, "time": np.arange(count), "result": result, "value": value}
-    return of_training(SENSOR, pl.DataFrame(columns | {"raw": value, "last_lab": last_lab}))
+    return of_training(SENSOR, pl.DataFrame(columns | {"asset": "R1", "raw": value, "last_lab": last_lab}))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from softsensor.arrays import Bools, Floats, Ints
-from softsensor.events import Recording
+from softsensor.events import LabResult, Readings, Recording
 from softsensor.times import DAY, HOUR, MINUTE, SECOND
 
 ROUND_PERIODS = np.array(
@@ -17,6 +17,7 @@ ROUND_PERIODS = np.array(
     + [HOUR * count for count in (1, 2, 3, 4, 6, 8, 12, 24)]
 )
 USUAL_DELAY = HOUR
+MOST_VALUES = 10_000_000  # by which the columns are judged
 FEWEST_BANDS = 16
 BAND = re.compile(r"(\D*)(\d+(?:[.,]\d+)?)(\D*)")
 
@@ -31,12 +32,12 @@ class Choices:
 
 def choose(recording: Recording, held: bool) -> Choices:
     """`held` says that the target repeats between results, as other lab values beside it will."""
-    readings = recording.readings
+    readings, lab = _stretches(recording)
     runs = pl.DataFrame({"asset": readings.asset.tolist(), "batch": readings.batch.tolist()})
     run = runs.select(pl.struct("asset", pl.col("batch").forward_fill().over("asset")).rank("dense"))[:, 0].to_numpy()
     order = np.argsort(run, kind="stable")
     time, run = readings.time[order], run[order].astype(np.int64)
-    drawn = np.unique([result.drawn for result in recording.lab])
+    drawn = np.unique([result.drawn for result in lab])
     at_draw = np.isin(time, drawn)
     known = np.isfinite(readings.values)
     most = known.sum(axis=0).max()
@@ -50,7 +51,7 @@ def choose(recording: Recording, held: bool) -> Choices:
         within = np.diff(run[rows]) == 0
         steps, gaps = np.diff(values)[within], np.diff(time[rows])[within]
         twin = seen.setdefault(hash((rows.tobytes(), values.tobytes())), name)
-        sparse = len(values) <= 2 * len(recording.lab) and 4 * len(values) <= most
+        sparse = len(values) <= 2 * len(lab) and 4 * len(values) <= most
         changes = at_draw[rows][1:][within][steps != 0]
         if not len(values) or values.min() == values.max():
             choices.left_out[name] = "constant" if len(values) else "empty"
@@ -70,7 +71,7 @@ def choose(recording: Recording, held: bool) -> Choices:
             counter = (steps >= 0).all() and (steps > 0).sum() >= 10
             choices.inputs[name] = {"total": True} if counter else {}
             intervals.append(gaps)
-    _gather_spectrum(choices, recording)
+    _gather_spectrum(choices, recording.channels, readings)
     typical = sorted((gaps for gaps in intervals if len(gaps)), key=_median)
     if typical:
         choices.period = _period(typical[len(typical) // 2])
@@ -78,6 +79,16 @@ def choose(recording: Recording, held: bool) -> Choices:
     gaps = np.diff([drawn for _, drawn in by_asset])
     choices.lab_interval = _period(gaps[gaps > 0]) if (gaps > 0).any() else None
     return choices
+
+
+def _stretches(recording: Recording) -> tuple[Readings, list[LabResult]]:
+    """Of a long history, the start of each block, and the results that were drawn within those."""
+    rows, most = sum(map(len, recording.blocks)), MOST_VALUES // (len(recording.channels) + 4)
+    if rows <= most:
+        return Readings.join(list(recording.blocks)), recording.lab
+    starts = [block[np.arange(len(block) * most // rows + 1)] for block in recording.blocks]
+    edges = np.ravel([(block.time[0], block.time[-1] + 1) for block in starts])
+    return Readings.join(starts), [one for one in recording.lab if edges.searchsorted(one.drawn, "right") % 2]
 
 
 def lab_delay(recording: Recording, reported: bool, interval: int | None) -> int:
@@ -117,16 +128,16 @@ def _hardly_moves(values: Floats) -> bool:
     return bool((values != np.median(values)).mean() < 0.01)
 
 
-def _gather_spectrum(choices: Choices, recording: Recording) -> None:
+def _gather_spectrum(choices: Choices, channels: list[str], readings: Readings) -> None:
     """Many columns that differ only by a number, each much like the next, are one input."""
     families: dict[tuple[str, str], list[int]] = {}
-    for position, name in enumerate(recording.channels):
+    for position, name in enumerate(channels):
         if band := BAND.fullmatch(name):
             families.setdefault((band[1], band[3]), []).append(position)
     (before, after), bands = max(families.items(), key=lambda family: len(family[1]), default=(("", ""), []))
     if len(bands) < FEWEST_BANDS or "spectrum" in choices.inputs:
         return
-    spectra = recording.readings.values[:: len(recording.readings) // 2000 + 1, bands]
+    spectra = readings.values[:: len(readings) // 2000 + 1, bands]
     spectra = spectra[np.isfinite(spectra).all(axis=1)]
     if len(spectra) < 3:
         return
@@ -136,6 +147,6 @@ def _gather_spectrum(choices: Choices, recording: Recording) -> None:
     pattern = "[0-9]*".join(re.sub(r"[*?\[]", r"[\g<0>]", text) for text in (before, after))
     if alike.mean() > 0.5:
         for position in bands:
-            choices.inputs.pop(recording.channels[position], None)
-            choices.left_out.pop(recording.channels[position], None)
+            choices.inputs.pop(channels[position], None)
+            choices.left_out.pop(channels[position], None)
         choices.inputs["spectrum"] = {"spectrum": {"columns": pattern}}

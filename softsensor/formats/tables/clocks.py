@@ -1,17 +1,20 @@
 """Finds a sheet's time column and turns it into UTC, refusing what could mean two moments."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
 
+from softsensor.arrays import Ints
 from softsensor.errors import DataError
 from softsensor.formats.tables.dates import CLOCK, MOST_SPELLINGS, Spelling, spelling_of
+from softsensor.formats.tables.headers import TIME_NAMES
 from softsensor.formats.tables.numbers import Numbers
-from softsensor.formats.tables.sheets import TIME_NAMES, NoTable, Sheet, as_text, bare, counted
+from softsensor.formats.tables.sheets import NoTable, Page, Sheet, Tally, as_text, bare, spread
+from softsensor.formats.tables.zones import WallClock
 from softsensor.settings.files import Files
 from softsensor.times import DAY
 from softsensor.wording import listed
@@ -24,6 +27,7 @@ MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?$"
 TIME_WORDS = re.compile("time|date|epoch|unix|zeit|^ts$|^t$")
 NUMBER = re.compile(r"-?\d*[.,]?\d+([eE][-+]?\d+)?")
 UNREADABLE = 0.1  # the share of times that may be skipped
+WITNESSES = 20  # cells of each page
 
 
 class OrderUnknown(DataError):
@@ -39,17 +43,18 @@ class Clock:
     orders: set[str] = field(default_factory=set)  # those that dates have proved
     zoneless: bool = False  # whether `zone` was needed
 
-    def times(self, sheet: Sheet, other: Sequence[str], series: Sequence[str]) -> tuple[pl.Series, list[str]]:
-        """Each row's time, and the columns that gave it. `other` holds dates that mean something else."""
-        columns = self._time_columns(sheet, other)
-        if columns:
+    def times(self, sheet: Sheet, other: Sequence[str], series: Sequence[str]) -> tuple[Iterator[Ints], list[str]]:
+        """The times of each page, and the columns that gave them. `other` holds dates that mean something else."""
+        digest = sheet.digest()
+        if columns := self._time_columns(digest, other):
             return self.read(sheet, columns, series), columns
-        if self.files.row_every:
-            return pl.int_range(len(sheet.rows), eager=True) * self.files.row_every + ORIGIN, []
+        if every := self.files.row_every:
+            ends = np.cumsum([0, *map(len, sheet)])
+            return (np.arange(start, end) * every + ORIGIN for start, end in pairwise(ends)), []
         for name in sheet.columns:
-            if _holds(sheet, name, "clock"):
+            if _holds(digest, name, "clock"):
                 raise NoTable(
-                    f"{sheet.name}: column {name!r} holds times of day such as {sheet.sample(name)[0]!r}, but no "
+                    f"{sheet.name}: column {name!r} holds times of day such as {digest.sample(name)[0]!r}, but no "
                     "column gives their dates; add a date column, or set `files.time` to a column of elapsed time "
                     "and `files.elapsed` to its unit"
                 )
@@ -59,59 +64,79 @@ class Clock:
             "`files.row_every` if rows are evenly spaced"
         )
 
-    def _time_columns(self, sheet: Sheet, other: Sequence[str]) -> list[str]:
+    def _time_columns(self, digest: Page, other: Sequence[str]) -> list[str]:
+        sheet = digest.sheet
         names = [name for name in sheet.columns if name not in other]
         chosen = sheet.find(*self.files.time)
         if not chosen:
-            dated = [name for name in names if _holds(sheet, name, "date")]
+            dated = [name for name in names if _holds(digest, name, "date")]
             timed = [name for name in names if TIME_WORDS.search(bare(name)) and name not in dated]
             counting = self.files.elapsed or self.files.time_format
-            found = dated or [name for name in timed if counting or _holds(sheet, name, "epoch")]
+            found = dated or [name for name in timed if counting or _holds(digest, name, "epoch")]
             if not found and not self.files.row_every:
-                found = [name for name in timed if bare(name) in TIME_NAMES and not _holds(sheet, name, "clock")][:1]
+                found = [name for name in timed if bare(name) in TIME_NAMES and not _holds(digest, name, "clock")][:1]
             best = next((ranked for name in TIME_NAMES if (ranked := [c for c in found if bare(c) == name])), found)
             if len(best) > 1:
                 raise NoTable(f"{sheet.name}: {listed(map(repr, best))} all hold times; set `files.time` to one")
             if not best:
                 return []
             chosen = best[0]
-        days = (spelling_of(re.sub(MIDNIGHT, "", cell)) for cell in sheet.sample(chosen))
-        whole_days = _holds(sheet, chosen, "date") and not any("%M" in str(day.formats) for day in days if day)
+        days = (spelling_of(re.sub(MIDNIGHT, "", cell)) for cell in digest.sample(chosen))
+        whole_days = _holds(digest, chosen, "date") and not any("%M" in str(day.formats) for day in days if day)
         if not whole_days:
-            dates = [name for name in names if _holds(sheet, name, "date")] if _holds(sheet, chosen, "clock") else []
+            dates = [name for name in names if _holds(digest, name, "date")] if _holds(digest, chosen, "clock") else []
             return [*dates[:1], chosen] if len(dates) == 1 else [chosen]
         at = list(sheet.columns).index(chosen)
-        clocks = [name for name in names if _holds(sheet, name, "clock")]
+        clocks = [name for name in names if _holds(digest, name, "clock")]
         beside = [name for name in list(sheet.columns)[at : at + 2] if name in clocks]
         if not clocks:
             sheet.note(f"column {chosen!r} has no time of day, so its dates were read as midnight")
         return [chosen, *(beside or [name for name in clocks if bare(name) == "time"] or clocks)[:1]]
 
-    def read(self, sheet: Sheet, columns: Sequence[str], series: Sequence[str] = ()) -> pl.Series:
-        """Milliseconds from one column, or from a date and a time of day. `series` tell signals and assets apart."""
-        column, cells = columns[0], sheet.columns[columns[0]]
+    def read(self, sheet: Sheet, columns: Sequence[str], series: Sequence[str] = ()) -> Iterator[Ints]:
+        """Milliseconds or NEVER, from one column or from a date and a time of day. `series` tell signals apart."""
+        # Cells from all along the sheet go with each page, to show the spelling and the order of day and month.
+        witnesses = [Page.join([_along(page.only(columns)) for page in sheet])] if len(sheet.pages) > 1 else []
+        placed, failed, filled, read = WallClock(self.files, columns[0], series), Tally(), 0, 0
+        for page in sheet:
+            cells = Page.join([*witnesses, page.only(columns)])
+            wall, utc, text = (own[-len(page) :] for own in self._parsed(cells))
+            placed.add(page, utc, wall, self._zone(page, columns, wall) if wall.count() else None)
+            filled, read = filled + text.count(), read + wall.count() + utc.count()
+            if (unread := text.is_not_null() & wall.is_null() & utc.is_null()).any():
+                # Words, such as `Total` or a unit, are not failed dates.
+                dates = unread & text.str.contains(r"^\d|\d{4}").fill_null(False)
+                failed.add(page, dates.to_numpy(), columns[0])
+                example = failed.first or page.cite(columns[0], unread)
+        if failed.count > max(1, UNREADABLE * filled) or (filled and not read):
+            raise DataError(
+                f"{sheet.name}: {example} is not a date and time that can be read; "
+                "set `files.time_format` to its spelling, such as '%d.%m.%Y %H:%M'"
+            )
+        return placed.times()
+
+    def _parsed(self, page: Page) -> tuple[pl.Series, pl.Series, pl.Series]:
+        """Microseconds on the wall clock and in UTC, and any text that spelled them."""
+        column, cells = next(iter(page.columns.items()))
         none = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
-        if len(columns) > 1:
-            date, clock = (sheet.text(name) for name in columns)
+        if len(page.columns) > 1:
+            date, clock = map(page.text, page.columns)
             text = date.str.replace(MIDNIGHT, "") + " " + clock.str.replace(EXCEL_DAY_ZERO, "")
-            wall, utc = self._spelled(sheet, column, text)
         elif cells.dtype in (pl.Datetime, pl.Date):
             zoned = getattr(cells.dtype, "time_zone", None)
-            wall, utc = (none, cells.dt.epoch("us")) if zoned else (cells.dt.epoch("us"), none)
-        elif _holds(sheet, column, "number") and not (_holds(sheet, column, "date") or "%" in self._format):
-            wall, utc = self._counted(sheet, column, none)
+            return (none, cells.dt.epoch("us"), none) if zoned else (cells.dt.epoch("us"), none, none)
+        elif _holds(page, column, "number") and not (_holds(page, column, "date") or "%" in self._format):
+            return *self._counted(page, column, none), none
         else:
-            wall, utc = self._spelled(sheet, column, as_text(cells))
-        if wall.count():
-            utc = utc.fill_null(self._placed(sheet, columns, wall, series))
-        return -(-utc // 1000)  # rounded up, like every time
+            text = as_text(cells)
+        return *self._spelled(page, column, text), text
 
     @property
     def _format(self) -> str:
         return self.files.time_format or ""
 
-    def _counted(self, sheet: Sheet, column: str, none: pl.Series) -> tuple[pl.Series, pl.Series]:
-        counts = pl.Series(Numbers(sheet, self.files).read(column))
+    def _counted(self, page: Page, column: str, none: pl.Series) -> tuple[pl.Series, pl.Series]:
+        counts = pl.Series(Numbers(page, self.files).parse(page, column))
         counts = counts.set(~counts.is_finite(), None)
         if scale := _epoch_scale(counts):
             # Nanoseconds lose nothing that counts as floats, once rounded to microseconds.
@@ -124,11 +149,11 @@ class Clock:
         if self.files.elapsed:
             return none, ((counts * self.files.elapsed).round().cast(pl.Int64, strict=False) + ORIGIN) * 1000
         raise NoTable(
-            f"{sheet.name}: {sheet.cite(column, counts.is_not_null())} is not a date or an epoch time; set "
+            f"{page.sheet.name}: {page.cite(column, counts.is_not_null())} is not a date or an epoch time; set "
             "`files.elapsed` to its unit if it counts from the start, or `files.time_format` to excel for day numbers"
         )
 
-    def _spelled(self, sheet: Sheet, column: str, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    def _spelled(self, page: Page, column: str, text: pl.Series) -> tuple[pl.Series, pl.Series]:
         """Times on the wall clock, and times in UTC. Each spelling is learned from its first cell."""
         wall = utc = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
         spellings: list[Spelling] = []
@@ -150,25 +175,16 @@ class Clock:
             readings.append((spelling, parsed))
             for moments in parsed.values():
                 waiting = waiting.set(moments.is_not_null(), None)
-        order = self._order(sheet, column, [reading for reading in readings if len(reading[1]) > 1])
+        order = self._order(page, column, [reading for reading in readings if len(reading[1]) > 1])
         for spelling, parsed in readings:
             moments = parsed.get(order, next(iter(parsed.values())))
             if spelling.hours is None:
                 wall = wall.fill_null(moments)
             else:
                 utc = utc.fill_null(moments)
-        unread = text.is_not_null() & wall.is_null() & utc.is_null()
-        if unread.any():  # words, such as `Total` or a unit, are not failed dates
-            unread &= text.str.contains(r"^\d|\d{4}").fill_null(False)
-            if unread.sum() > max(1, UNREADABLE * text.count()) or not (wall.count() or utc.count()):
-                first = sheet.cite(column, unread if unread.any() else text.is_not_null())
-                raise DataError(
-                    f"{sheet.name}: {first} is not a date and time that can be read; "
-                    "set `files.time_format` to its spelling, such as '%d.%m.%Y %H:%M'"
-                )
         return wall, utc
 
-    def _order(self, sheet: Sheet, column: str, readings: list[tuple[Spelling, dict[str, pl.Series]]]) -> str:
+    def _order(self, page: Page, column: str, readings: list[tuple[Spelling, dict[str, pl.Series]]]) -> str:
         """The order of day, month and year. The dates decide, else the setting, the spelling or the other files."""
         if not readings:
             return ""
@@ -179,8 +195,8 @@ class Clock:
         either = pl.DataFrame(merged).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         fitting = {order: moments for order, moments in merged.items() if moments.count() == either.sum()}
         if not fitting:
-            first, second = (sheet.cite(column, either & moments.is_null()) for moments in list(merged.values())[:2])
-            raise DataError(f"{sheet.name}: {first} and {second} put day and month in different orders; mend one")
+            first, second = (page.cite(column, either & moments.is_null()) for moments in list(merged.values())[:2])
+            raise DataError(f"{page.sheet.name}: {first} and {second} put day and month in different orders; mend one")
         if self.files.date_order in fitting and len(fitting) > 1:
             return self.files.date_order
         # A two-digit year comes last, unless that spreads the rows over more time.
@@ -199,61 +215,27 @@ class Clock:
         if usual and usual in fitting and "ymd" not in fitting:
             return usual
         if len(self.orders) == 1 and self.orders <= fitting.keys():
-            sheet.note(f"dates were read as {min(self.orders)}, like those in the other files")
+            page.sheet.note(f"dates were read as {min(self.orders)}, like those in the other files")
             return min(self.orders)
         raise OrderUnknown(
-            f"{sheet.name}: nothing shows which part of {sheet.cite(column, differ[0])} is the day; "
+            f"{page.sheet.name}: nothing shows which part of {page.cite(column, differ[0])} is the day; "
             f"set `files.date_order` to {' or '.join(fitting)}"
         )
 
-    def _placed(self, sheet: Sheet, columns: Sequence[str], wall: pl.Series, series: Sequence[str]) -> pl.Series:
-        """From the wall clock to UTC."""
-        column = columns[0]
+    def _zone(self, page: Page, columns: Sequence[str], wall: pl.Series) -> str:
         zone = "UTC" if re.search(r"(?<![a-z])(utc|gmt)[)\]]?$", columns[-1].lower()) else self.zone
         if not zone:
             raise DataError(
-                f"{sheet.name}: {sheet.cite(column, wall.is_not_null())} has no time zone; "
+                f"{page.sheet.name}: {page.cite(columns[0], wall.is_not_null())} has no time zone; "
                 "set `timezone`, such as Europe/Berlin or UTC"
             )
         self.zoneless |= zone == self.zone
-        local = wall.cast(pl.Datetime("us"))
-        first, second = (
-            local.dt.replace_time_zone(zone, ambiguous=which, non_existent="null").to_physical()
-            for which in ("earliest", "latest")
-        )
-        if (skipped := wall.is_not_null() & first.is_null()).any():
-            raise DataError(
-                f"{sheet.name}: {sheet.cite(column, skipped)} never came in {zone}, as clocks went forward; if this "
-                "clock ignores summer time, set `timezone` to a fixed one, such as Etc/GMT-1 for UTC+1"
-            )
-        twice = (first != second).fill_null(False)
-        if not twice.any():
-            return first
-        keys = {str(i): sheet.columns[name] for i, name in enumerate(series)}
-        rows = pl.DataFrame({"wall": wall, "first": first, "second": second, "twice": twice} | keys)
-        placed = _by_row_order(rows, list(keys))
-        if placed.count() == wall.count():
-            return placed
-        doubtful = placed.is_null() & twice
-        if not self.files.repeated_hour:
-            raise DataError(
-                f"{sheet.name}: {sheet.cite(column, doubtful)} came twice in {zone}, as clocks went back, and the "
-                "order of rows does not tell which is meant; set `files.repeated_hour` to first, second or skip"
-            )
-        sheet.note(f"{counted(int(doubtful.sum()), 'time')} in a repeated hour: {self.files.repeated_hour}")
-        return placed.fill_null({"first": first, "second": second, "skip": placed}[self.files.repeated_hour])
+        return zone
 
 
-def _by_row_order(rows: pl.DataFrame, series: list[str]) -> pl.Series:
-    """A log that runs through the repeated hour steps back exactly once. Times that stay in doubt are null."""
-    wall, first, second, twice = map(pl.col, ("wall", "first", "second", "twice"))
-    night = [*series, wall // (DAY * 1000)]
-    placed = []
-    for step, before, after in ((wall.diff(), first, second), (-wall.diff(), second, first)):  # oldest or newest first
-        back = (step <= 0).fill_null(False)
-        sure = (back.sum() == 1) & (back & twice & twice.shift()).any()
-        placed.append(pl.when(sure).then(pl.when(back.cum_sum() == 0).then(before).otherwise(after)).over(night))
-    return rows.select(pl.when(twice).then(pl.coalesce(placed)).otherwise(first)).to_series()
+def _along(page: Page) -> Page:
+    filled = next(iter(page.columns.values())).is_not_null().arg_true()
+    return page[pl.concat([spread(filled, WITNESSES), filled.tail(1)]).unique().sort().to_numpy()]
 
 
 def _epoch_scale(counts: pl.Series) -> float | None:
@@ -263,11 +245,11 @@ def _epoch_scale(counts: pl.Series) -> float | None:
     return next((1e6 / u for u in (1, 1e3, 1e6, 1e9) if isinstance(middle, float) and low < middle / u < high), None)
 
 
-def _holds(sheet: Sheet, column: str, kind: str) -> bool:
+def _holds(page: Page, column: str, kind: str) -> bool:
     """Whether most of a column's cells with digits are a `date`, `clock`, `number` or `epoch`."""
-    if sheet.columns[column].dtype in (pl.Datetime, pl.Date):
+    if page.columns[column].dtype in (pl.Datetime, pl.Date):
         return kind == "date"
-    cells = [cell for cell in sheet.sample(column, 15) if re.search(r"\d", cell)]
+    cells = [cell for cell in page.sample(column, 15) if re.search(r"\d", cell)]
     if kind == "epoch":
         return bool(_epoch_scale(pl.Series(cells, dtype=pl.String).cast(pl.Float64, strict=False)))
     tests: dict[str, Callable[[str], object]] = {"date": _is_date, "clock": _is_clock, "number": NUMBER.fullmatch}

@@ -57,10 +57,10 @@ def draft(
         _line(3, "topic", "plant/{asset}/lab"),
         _line(3, "delay", format_duration(delay), why_delay),
     ]
-    batches = len(set(recording.readings.batch) - {None, ""})
+    batches = len({name for block in recording.blocks for name in set(block.batch) if name})
     summary = [
         *(note for note in recording.notes if not note.startswith("lab delay")),
-        f"found {counted(len(recording.readings), 'row')} and {counted(len(recording.lab), 'lab result')}"
+        f"found {counted(sum(map(len, recording.blocks)), 'row')} and {counted(len(recording.lab), 'lab result')}"
         + (f" in {batches} {'batch' if batches == 1 else 'batches'}" if found.batch else ", with no batches"),
         f"inputs: {listed(choices.inputs, 40)}",
         *reasons,

@@ -9,6 +9,7 @@ import polars as pl
 from softsensor.errors import DataError, UserError
 from softsensor.progress import progress
 from softsensor.settings.services import InfluxDb
+from softsensor.spool import Spool
 from softsensor.times import HOUR
 
 FIRST_WINDOW = 6 * HOUR
@@ -19,7 +20,7 @@ class TooWide(Exception):
     """The window holds more rows than a page, or more files than InfluxDB 3 Core reads in one query."""
 
 
-def read_measurement(settings: InfluxDb, measurement: str, start: int | None, end: int | None) -> pl.DataFrame:
+def read_measurement(settings: InfluxDb, measurement: str, start: int | None, end: int | None) -> Spool[pl.DataFrame]:
     """Tags and fields become columns. `start` is included and `end` is not; without them, all is read."""
     try:
         pages = asyncio.run(_read(settings, measurement, start, end))
@@ -31,10 +32,10 @@ def read_measurement(settings: InfluxDb, measurement: str, start: int | None, en
         ) from None
     if not pages:
         raise DataError(f"InfluxDB has no points in the measurement {measurement!r} for that time; check both")
-    return pl.concat(pages, how="diagonal_relaxed").with_columns(pl.col("time").cast(pl.Datetime("ns", "UTC")))
+    return pages
 
 
-async def _read(settings: InfluxDb, measurement: str, start: int | None, end: int | None) -> list[pl.DataFrame]:
+async def _read(settings: InfluxDb, measurement: str, start: int | None, end: int | None) -> Spool[pl.DataFrame]:
     connector = aiohttp.TCPConnector(ssl=settings.tls_context() or True)
     async with aiohttp.ClientSession(connector=connector, headers=settings.headers()) as session:
         escaped = measurement.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
@@ -50,7 +51,7 @@ async def _read(settings: InfluxDb, measurement: str, start: int | None, end: in
             return 0 if frame is None else int(frame["time"][0]) // 10**6
 
         at, stop = start or await edge("ASC"), end or await edge("DESC") + 1
-        pages, window, widest = [], FIRST_WINDOW, stop - at
+        pages, window, widest = Spool[pl.DataFrame](), FIRST_WINDOW, stop - at
         with progress(f"Reading {measurement}", stop - at) as advance:
             while at < stop:
                 until = min(at + window, stop)
@@ -61,7 +62,8 @@ async def _read(settings: InfluxDb, measurement: str, start: int | None, end: in
                         raise
                     widest = window
                     continue
-                pages += [] if page is None else [page]
+                if page is not None:
+                    pages.append(page.cast({"time": pl.Datetime("ns", "UTC")}))
                 advance(until - at)
                 at, window = until, min(2 * window, widest) if page is not None else 2 * window
         return pages

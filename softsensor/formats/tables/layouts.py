@@ -1,24 +1,23 @@
 """Turns sheets, wide or with one row per value, into signals on one clock."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from softsensor.arrays import Bools, Floats, Ints
 from softsensor.errors import DataError
-from softsensor.events import FAULT
 from softsensor.formats.tables.clocks import Clock, OrderUnknown
 from softsensor.formats.tables.numbers import Numbers
-from softsensor.formats.tables.sheets import MOST_COLUMNS, NoTable, Sheet, bare, counted
-from softsensor.formats.tables.sources import Notes, Source, expand, open_sheets
-from softsensor.settings.files import PLACEHOLDER, Files
+from softsensor.formats.tables.sheets import MOST_COLUMNS, NoTable, Notes, Page, Sheet, Tally, bare, counted
+from softsensor.formats.tables.sources import Source, expand, open_sheets
+from softsensor.formats.tables.table import Table, has_opc_codes
+from softsensor.settings.files import Files
 from softsensor.times import NEVER
-from softsensor.wording import listed
+
+Wanted = Callable[[Iterable[str]], bool]  # whether any of these columns is
 
 NAME_COLUMNS = (
     *("field", "tag", "tagname", "tagpath", "variable", "varname", "parameter", "signal", "metric", "analyte"),
@@ -26,59 +25,6 @@ NAME_COLUMNS = (
 )
 VALUE_COLUMNS = ("value", "varvalue", "val", "result", "reading")
 OUR_ESTIMATES = {"sensor", "value", "raw", "bias", "status"}
-OPC_GOOD, OPC_UNCERTAIN = 192, 64
-
-
-@dataclass(frozen=True)
-class Table:
-    """Timed rows of one sheet or, where it has one row per value, of one of its signals."""
-
-    sheet: Sheet
-    time: Ints
-    signals: list[str]  # the columns that may hold readings or results
-    numbers: Numbers
-    clock: Clock
-    is_data: bool  # named among the data
-    is_lab: bool  # named as a lab file; it may be both
-    whole: Sheet  # all the signals of the sheet
-    failed: Bools | None = None  # rows whose quality column says so
-
-    def values(self, column: str) -> Floats:
-        unit = self.sheet.find("unit", "units", "uom") if self.sheet is not self.whole else None
-        if unit and unit not in (column, self.sheet.find(self.clock.files.asset)):
-            units = self.sheet.labels(unit).drop_nulls().unique(maintain_order=True)
-            if len(units) > 1:
-                raise DataError(
-                    f"{self.sheet.name}: {column!r} comes in several units ({listed(units)}); export it in one, "
-                    f"or set `files.asset` to {unit!r} if these are machines"
-                )
-        values = self.numbers.read(column, self.sheet)
-        return values if self.failed is None else np.where(self.failed, FAULT, values)
-
-    def times(self, name: str | None) -> Ints:
-        """Another column of times: NEVER where it is empty or absent."""
-        column = self.sheet.find(name) if name else None
-        if not column or not self.sheet.sample(column):
-            return np.full(len(self.time), NEVER)
-        return self.clock.read(self.sheet, [column]).fill_null(NEVER).to_numpy()
-
-    def labels(self, name: str | None, placeholder: str) -> pl.Series:
-        """The batch or the asset: from its column, where an empty cell gives "", else from the file's path."""
-        if name and (column := self.sheet.find(name)):
-            return self.sheet.labels(column).fill_null("")
-        label = path_labels(self.clock.files.path, self.sheet.path).get(placeholder)
-        return pl.repeat(label, len(self.time), dtype=pl.String, eager=True)
-
-
-def path_labels(pattern: str | None, path: Path | None) -> dict[str, str]:
-    """What `{batch}` and `{asset}` stand for at the end of a path."""
-    if not pattern or not path:
-        return {}
-    parts = re.split(PLACEHOLDER, pattern)
-    parts[::2] = [re.escape(text).replace(r"\*", "[^/]*") for text in parts[::2]]
-    parts[1::2] = [f"(?P<{name}>[^/]+)" for name in parts[1::2]]
-    found = re.search(f"/{''.join(parts)}$", Path(os.path.normpath(path.absolute())).as_posix(), re.IGNORECASE)
-    return found.groupdict() if found else {}
 
 
 def read_tables(
@@ -86,7 +32,7 @@ def read_tables(
     lab: Sequence[Source],
     clock: Clock,
     notes: Notes,
-    wanted: Callable[[Iterable[str]], bool],
+    wanted: Wanted,
     other_times: Sequence[str] = (),
     explore: bool = False,
 ) -> list[Table]:
@@ -112,7 +58,7 @@ def read_tables(
             needed = wanted(layout.signals)
             if sheet.columns.keys() >= OUR_ESTIMATES:
                 sheet.note("passed over, as it holds estimates")
-            elif not len(sheet.rows):
+            elif not sheet.length:
                 sheet.note("passed over, as it has no rows")
                 tables.append(layout.untimed())
             elif not needed and not explore:
@@ -120,14 +66,14 @@ def read_tables(
                 tables.append(layout.untimed())
             else:
                 try:
-                    tables += layout.tables()
+                    tables += layout.tables(None if explore else wanted)
                 except OrderUnknown:
                     undecided.append(layout)
                 except NoTable as error:
                     if needed or len(sources) == 1:
                         raise
                     notes.append(("", f"passed over: {error}"))
-    return tables + [table for layout in undecided for table in layout.tables()]
+    return tables + [table for layout in undecided for table in layout.tables(None if explore else wanted)]
 
 
 def _identity(source: Source) -> object:
@@ -144,78 +90,72 @@ class _Layout:
         self.naming = _naming_columns(sheet, clock.files) if self.value else []
         self.signals = list(sheet.columns)
         if self.naming:
-            self.signals = self._names(sheet).drop_nulls().unique(maintain_order=True).to_list()
+            self.signals = sheet.labels(self._names, MOST_COLUMNS)
             if len(self.signals) > MOST_COLUMNS:
                 raise DataError(f"{sheet.name} names over {MOST_COLUMNS:,} signals; check `files.name`")
 
-    def _names(self, sheet: Sheet) -> pl.Series:
-        return pl.select(pl.concat_str([sheet.labels(column) for column in self.naming], separator=".")).to_series()
+    def _names(self, page: Page) -> pl.Series:
+        return pl.select(pl.concat_str([page.labels(column) for column in self.naming], separator=".")).to_series()
 
     def untimed(self) -> Table:
         """No rows, but the names, so that a message can suggest them."""
-        sheet = self.sheet[np.zeros(0, np.int64)]
-        numbers = Numbers(sheet, self.clock.files)
-        return Table(sheet, sheet.rows, self.signals, numbers, self.clock, *self.roles, sheet)
+        sheet, numbers = self.sheet, Numbers(self.sheet.digest(), self.clock.files)
+        empty = Sheet(sheet.name, sheet.path, sheet.notes)
+        return Table(empty, self.signals, numbers, self.clock, *self.roles, sheet.heading())
 
-    def tables(self) -> list[Table]:
-        sheet, files = self.sheet, self.clock.files
-        series = [*self.naming, *filter(None, [sheet.find(files.asset)])]
-        time, used = self.clock.times(sheet, self.other_times, series)
-        kept = time.is_not_null()
-        if self.naming:
-            kept &= self._names(sheet).is_not_null()
-        if not kept.all():
-            lost = sheet[~kept.to_numpy()]
-            filled = np.any([lost.text(column).is_not_null().to_numpy() for column in lost.columns], axis=0)
-            if len(rows := lost.rows[filled]):
-                what = "time or name" if self.naming else "time"
-                sheet.note(f"skipped {counted(len(rows), 'row')} with no readable {what}, from row {rows[0]}")
-        sheet = sheet[kept.to_numpy()]
-        signals = [name for name in sheet.columns if name not in (*used, *self.other_times, *series)]
-        table = Table(
-            sheet, time.filter(kept).to_numpy(), signals, Numbers(sheet, files), self.clock, *self.roles, sheet
-        )
-        return list(self._by_signal(table, used)) if self.naming else [table]
+    def tables(self, wanted: Wanted | None) -> list[Table]:
+        """With one row per value, only the `wanted` signals get a table with rows."""
+        sheet, blank = self.sheet, self.untimed()
+        series = [*self.naming, *filter(None, [sheet.find(self.clock.files.asset)])]
+        times, used = self.clock.times(sheet, self.other_times, series)
+        kept = [name for name in sheet.columns if name in self.other_times or name not in used]
+        pages = self._timed(replace(page, time=time) for page, time in zip(sheet, times, strict=True))
+        if not self.naming:
+            table = replace(blank, signals=[name for name in kept if name not in (*self.other_times, *series)])
+            for page in pages:
+                table.add(page.only(kept))
+            return [table]
 
-    def _by_signal(self, table: Table, used: list[str]) -> Iterator[Table]:
-        sheet, failed = table.sheet, _failed(table.sheet)
-        groups = pl.DataFrame({"name": self._names(sheet)}).with_row_index().group_by("name", maintain_order=True)
-        for name, index in groups.agg("index").select("name", "index").iter_rows():
-            rows = np.array(index, np.int64)
-            part = sheet[rows]
-            columns = {
-                key: cells for key, cells in part.columns.items() if key not in (self.value, *self.naming, *used)
-            }
-            part = replace(part, columns=columns | {name: part.columns[self.value or ""]})
-            bad = None if failed is None else failed[rows]
-            yield replace(table, sheet=part, time=table.time[rows], signals=[name], failed=bad)
+        blank, others = replace(blank, long=True, opc=has_opc_codes(sheet)), {*kept} - {self.value, *self.naming}
+        tables = {
+            name: replace(blank, sheet=Sheet(sheet.name, sheet.path, sheet.notes), signals=[name])
+            for name in self.signals
+            if not wanted or wanted([name])
+        }
+        for page in pages:
+            rows = pl.DataFrame({"name": self._names(page)}).with_row_index().filter(pl.col("name").is_in([*tables]))
+            page = page.only([*(name for name in kept if name in others), self.value or ""])
+            for name, index in zip(*rows.group_by("name").agg("index"), strict=True):
+                part = page[index.to_numpy()]
+                part.columns[name] = part.columns.pop(self.value or "")
+                tables[name].add(part)
+        return [*tables.values(), replace(blank, signals=[name for name in self.signals if name not in tables])]
+
+    def _timed(self, pages: Iterable[Page]) -> Iterator[Page]:
+        skipped = Tally()
+        for page in pages:
+            kept = (page.time != NEVER) & (self._names(page).is_not_null().to_numpy() if self.naming else True)
+            if not kept.all():
+                lost = page[~kept]
+                skipped.add(lost, np.any([lost.text(name).is_not_null().to_numpy() for name in lost.columns], axis=0))
+            yield page[kept]
+        if skipped.count:
+            what = "time or name" if self.naming else "time"
+            self.sheet.note(f"skipped {counted(skipped.count, 'row')} with no readable {what}, from {skipped.first}")
 
 
 def _naming_columns(sheet: Sheet, files: Files) -> list[str]:
     given = [sheet.find(name) for name in files.name]
     if any(given):
         return list(filter(None, given))
+    digest = sheet.digest()
     found = [
         column
         for name in NAME_COLUMNS
         for column in sheet.columns
         if bare(column) == name
         and column != sheet.find(files.asset)
-        and any(re.search(r"[^\W\d_eE]", cell) for cell in sheet.sample(column))
+        and any(re.search(r"[^\W\d_eE]", cell) for cell in digest.sample(column))
     ]
     # InfluxDB calls a lone field `value`, and names the signal elsewhere.
-    return [column for column in found if set(sheet.sample(column)) != {"value"}][:1] or found[:1]
-
-
-def _failed(sheet: Sheet) -> Bools | None:
-    """Historians mark a value with the word `Bad`, or with a classic OPC quality under 64."""
-    column = sheet.find("quality", "status")
-    if not column:
-        return None
-    quality = sheet.labels(column)
-    codes = quality.cast(pl.Float64, strict=False)
-    bad = quality.str.contains("(?i)^bad") | ((codes < OPC_UNCERTAIN) & bool((codes == OPC_GOOD).any()))
-    bad = bad.fill_null(False)
-    if bad.any():
-        sheet.note(f"left out {counted(int(bad.sum()), 'value')} of bad quality, such as {sheet.cite(column, bad)}")
-    return bad.to_numpy()
+    return [column for column in found if set(digest.sample(column)) != {"value"}][:1] or found[:1]

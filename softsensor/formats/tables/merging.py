@@ -1,24 +1,26 @@
-"""Merges the rows of several tables by time, and checks that they tell one story for each asset."""
+"""Merges the rows of several tables by time, a window of time after another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
-import polars as pl
 
-from softsensor.arrays import Ints, Texts
+from softsensor.arrays import Bools, Floats, Ints
 from softsensor.errors import DataError
-from softsensor.events import DEFAULT_ASSET, Readings
-from softsensor.formats.tables.layouts import Table
-from softsensor.formats.tables.sheets import Unsettled, counted
+from softsensor.events import Readings
+from softsensor.formats.tables.places import SILENT, Coded, Places, Turns, check_one_series
+from softsensor.formats.tables.sheets import counted, page_rows
+from softsensor.formats.tables.table import Table
 from softsensor.settings.files import Files
 from softsensor.settings.sensor import Batch
-from softsensor.times import NEVER, format_time
-from softsensor.wording import listed
+from softsensor.spool import Spool, windows
+from softsensor.times import NEVER
 
-SILENT = -1  # the code of a row that names no batch or asset
-MOST_VALUES = 500_000_000  # rows times channels
-INFLUX_COLUMNS = ("result", "table", "_start", "_stop")
+MOST_VALUES = 10**10  # times × channels
+OTHER_COLUMNS = 4  # about what a row of readings takes beside its values
+
+Owners = dict[str | None, set[str]]  # each batch's assets
 
 
 @dataclass(frozen=True)
@@ -29,140 +31,105 @@ class Part:
     columns: dict[int, str]
 
 
-def batch_column(batch: Batch | None) -> str:
-    return (batch.column or batch.field) if batch else ""
+@dataclass(frozen=True)
+class _Rows:
+    part: int
+    time: Ints
+    row: Ints
+    place: Ints
+    values: Floats
+    start: Ints | None  # of the batch
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> "_Rows":
+        start = None if self.start is None else self.start[rows]
+        return _Rows(self.part, self.time[rows], self.row[rows], self.place[rows], self.values[rows], start)
 
 
-def merge(parts: Sequence[Part], channels: Sequence[str], batch: Batch | None, files: Files) -> Readings:
+def merge(
+    parts: Sequence[Part], channels: Sequence[str], batch: Batch | None, files: Files
+) -> tuple[Spool[Readings], Owners]:
     """One row for each time, asset and batch. Where a channel has two readings there, the first stands."""
-    tables = [part.table for part in parts]
-    for table in tables:
-        _check_one_series(table, batch, files)
-    batches = pl.concat([table.labels(batch_column(batch), "batch").alias("") for table in tables])
-    assets = _assets(tables, batches, files)
-    if not batch:
-        batches = batches.clear(len(batches))
-    (batch_codes, batch_names), (asset_codes, asset_names) = _coded(batches), _coded(assets)
-    time = np.concatenate([table.time for table in tables])
-
-    # A row that names no batch joins the row before it.
-    order = np.lexsort((batch_codes == SILENT, asset_codes, time))
-    time, asset_codes, batch_codes = time[order], asset_codes[order], batch_codes[order]
-    opens = np.ones(len(time), bool)
-    opens[1:] = (np.diff(time) != 0) | (np.diff(asset_codes) != 0)
-    opens[1:] |= (np.diff(batch_codes) != 0) & (batch_codes[1:] != SILENT)
-    slots = np.empty(len(time), np.int64)
-    slots[order] = np.cumsum(opens) - 1
-    time, asset_codes, batch_codes = time[opens], asset_codes[opens], batch_codes[opens]
-    _check_batches(tables[0], time, asset_codes, batch_codes, batch_names)
-
-    if len(time) * len(channels) > MOST_VALUES:
-        raise DataError(
-            f"{len(time):,} different times for {len(channels):,} channels make over {MOST_VALUES:,} values; "
-            "use a shorter history or fewer inputs, or export all signals on one clock"
-        )
-    values = np.full((len(channels), len(time)), np.nan)
-    starts = np.full(len(time), NEVER)
-    for part, rows in zip(parts, np.split(slots, np.cumsum([len(t.time) for t in tables])[:-1]), strict=True):
-        conflicts = np.zeros(len(rows), bool)
-        for channel, column in part.columns.items():
-            given, row = part.table.values(column), values[channel]
-            said = ~np.isnan(given)
-            fresh = said & np.isnan(row[rows])
-            row[rows[fresh][::-1]] = given[fresh][::-1]  # backwards, so that the first is written last
-            conflicts |= said & (row[rows] != given)
-        if conflicts.any():
-            part.table.sheet.note(
-                f"an earlier time comes again with other values in {counted(int(conflicts.sum()), 'row')}, "
-                f"from row {part.table.sheet.rows[conflicts][0]}; the first value stands"
-            )
-        if batch and batch.start:
-            np.maximum.at(starts, rows, part.table.times(batch.start))
-    matrix = np.ascontiguousarray(values.T)
-    stamped = np.ones(len(time), bool)
-    return Readings(time, asset_names[asset_codes], matrix, batch_names[batch_codes], starts, time, stamped)
+    for part in parts:
+        check_one_series(part.table, batch, files)
+    places = Places(batch, files)
+    by_time = windows(Spool(_rows(parts, places, batch)), attrgetter("time"))
+    assets, batches = places.settle()
+    merger = _Merger(parts, len(channels), assets, batches)
+    blocks = Spool(block for window in by_time for block in merger.blocks(window))
+    merger.finish()
+    owners: Owners = {}
+    for asset, name in zip(assets.names[assets.codes], batches.names[batches.codes], strict=True):
+        owners.setdefault(name, set()).add(asset)
+    return blocks, owners
 
 
-def _coded(labels: pl.Series) -> tuple[Ints, Texts]:
-    """Codes, and the names that they index. Rows share their names' objects, which saves most of the memory."""
-    names = labels.drop_nulls().unique(maintain_order=True)
-    codes = labels.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(SILENT)
-    return codes.to_numpy(), np.array([*names, None], object)
+def _rows(parts: Sequence[Part], places: Places, batch: Batch | None) -> Iterator[_Rows]:
+    for number, part in enumerate(parts):
+        pages, starts = part.table.values([*part.columns.values()]), part.table.times(batch.start if batch else None)
+        for (page, values), start in zip(pages, starts, strict=True):
+            yield _Rows(number, page.time, page.rows, places.number(part.table, page), values, start)
 
 
-def _assets(tables: Sequence[Table], batches: pl.Series, files: Files) -> pl.Series:
-    assets = pl.concat([table.labels(files.asset, "asset").alias("") for table in tables]).replace("", None)
-    if files.parallel:
-        assets = batches.replace("", None).fill_null(assets)
-    names = assets.drop_nulls().unique(maintain_order=True)
-    if len(names) > 1 and assets.null_count():
-        known = pl.DataFrame({"asset": assets, "batch": batches.replace("", None)})
-        only = pl.when(pl.col("asset").drop_nulls().n_unique() == 1).then(pl.col("asset").drop_nulls().first())
-        assets = assets.fill_null(known.select(pl.when(pl.col("batch").is_not_null()).then(only.over("batch")))[:, 0])
-        unplaced = assets.is_null() & ~((batches == "").fill_null(False) & files.parallel)
-        if unplaced.any():
-            index = int(unplaced.arg_true()[0])
-            table = tables[int((np.cumsum([len(table.time) for table in tables]) <= index).sum())]
-            row = np.concatenate([table.sheet.rows for table in tables])[index]
+class _Merger:
+    def __init__(self, parts: Sequence[Part], width: int, assets: Coded, batches: Coded) -> None:
+        self._parts, self._width, self._assets, self._batches = parts, width, assets, batches
+        self._channels = [np.array([*part.columns], np.int64) for part in parts]
+        self._turns = Turns(batches.names)
+        self._conflicts: dict[int, tuple[int, int]] = {}  # by part: how many rows, and the first
+        self._given = self._made = 0  # rows
+
+    def blocks(self, window: list[_Rows]) -> Iterator[Readings]:
+        time, place = (np.concatenate([getattr(rows, name) for rows in window]) for name in ("time", "place"))
+        assets, batches = self._assets.codes[place], self._batches.codes[place]
+        # A row that names no batch joins the row before it.
+        order = np.lexsort((batches == SILENT, assets, time))
+        time, assets, batches = time[order], assets[order], batches[order]
+        opens = np.ones(len(time), bool)
+        opens[1:] = (np.diff(time) != 0) | (np.diff(assets) != 0)
+        opens[1:] |= (np.diff(batches) != 0) & (batches[1:] != SILENT)
+        slots = np.empty(len(time), np.int64)
+        slots[order] = np.cumsum(opens) - 1
+        time, assets, batches = time[opens], assets[opens], batches[opens]
+        self._turns.follow(time, assets, batches)
+        self._check_size(len(slots), len(time))
+
+        # Signals on many clocks leave most of each row empty, so one window may fill many blocks.
+        slots_of = np.split(slots, np.cumsum([len(rows.time) for rows in window])[:-1])
+        size = 2 * page_rows(self._width + OTHER_COLUMNS)
+        for first in range(0, len(time), size):
+            at = time[own := slice(first, first + size)]
+            values, starts = np.full((len(at), self._width), np.nan), np.full(len(at), NEVER)
+            for rows, slot in zip(window, slots_of, strict=True):
+                inside = (first <= slot) & (slot < first + size) if len(time) > size else slice(None)
+                self._fill(values, starts, rows[inside], slot[inside] - first)
+            names = self._assets.names[assets[own]], self._batches.names[batches[own]]
+            yield Readings(at, names[0], values, names[1], starts, at, np.ones(len(at), bool))
+
+    def _fill(self, values: Floats, starts: Ints, rows: _Rows, slots: Ints) -> None:
+        cells, given = values.reshape(-1), rows.values
+        at, said = slots[:, None] * self._width + self._channels[rows.part], ~np.isnan(given)
+        fresh = said & np.isnan(cells[at])
+        cells[at[fresh][::-1]] = given[fresh][::-1]  # backwards, so that the first is written last
+        if len(conflicts := rows.row[(said & (cells[at] != given)).any(axis=1)]):
+            count, first = self._conflicts.get(rows.part, (0, conflicts[0]))
+            self._conflicts[rows.part] = count + len(conflicts), min(first, conflicts.min())
+        if rows.start is not None:
+            np.maximum.at(starts, slots, rows.start)
+
+    def _check_size(self, given: int, made: int) -> None:
+        """By the rows so far, so that the refusal comes early."""
+        self._given, self._made = self._given + given, self._made + made
+        times = sum(len(part.table) for part in self._parts) * self._made // self._given
+        if times * self._width > MOST_VALUES:
             raise DataError(
-                f"{table.sheet.name}: row {row} does not say which of {listed(names)} it belongs to; "
-                f"fill in a column {files.asset!r}, or set `files.path` to take it from the file's name"
-            )
-    return assets.fill_null(names[0] if len(names) == 1 else DEFAULT_ASSET)
-
-
-def _check_one_series(table: Table, batch: Batch | None, files: Files) -> None:
-    """Rows of several machines, told apart only by a column that we do not know, must not pass for one machine's."""
-    sheet = table.sheet
-    influx = "_field" in table.whole.columns and not sheet.find(files.asset)
-    if not influx and (np.diff(table.time) > 0).all():
-        return
-    rows = pl.DataFrame({"time": table.time, "asset": table.labels(files.asset, "asset")})
-    rows = rows.with_columns(batch=table.labels(batch_column(batch), "batch"))
-    distinct = rows.n_unique()
-    if not influx and distinct > 0.8 * len(rows):
-        return
-    for column in sheet.columns:
-        if column in INFLUX_COLUMNS or (batch and column == sheet.find(batch_column(batch))):
-            continue
-        labels = sheet.labels(column)
-        count = labels.n_unique()
-        if influx and column not in table.signals:
-            separates = count > 1
-        else:
-            few = 1 < count <= min(2 * len(rows) / distinct, len(rows) / 2)
-            separates = few and rows.with_columns(label=labels).n_unique() > 0.95 * len(rows)
-        if separates:
-            raise Unsettled(
-                f"{sheet.name} holds several series, told apart by column {column!r} "
-                f"({listed(labels.drop_nulls().unique(maintain_order=True), 3)}); set `files.asset` to it if it names "
-                "machines, or `files.name` and `files.value` if it names signals",
-                asset=column,
+                f"about {times:,} different times for {self._width:,} channels make over {MOST_VALUES:,} values; "
+                "use a shorter history or fewer inputs, or export all signals on one clock"
             )
 
-
-def _check_batches(first: Table, time: Ints, assets: Ints, batches: Ints, names: Texts) -> None:
-    """A tool may come back after another. Batches that take turns row by row ran side by side."""
-    named = np.flatnonzero(np.array([bool(name) for name in names])[batches])
-    if 2 * (idle := int((names == "")[batches].sum())) > len(time):
-        first.sheet.notes.append(("", f"{idle:,} of {len(time):,} rows have an empty batch, which ends a batch"))
-    named = named[np.argsort(assets[named], kind="stable")]
-    keys = assets[named] * len(names) + batches[named]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    returns = np.ones(len(starts), bool)
-    returns[np.unique(keys[starts], return_index=True)[1]] = False
-    if not returns.any():
-        return
-    run = starts[returns][0]
-    row = named[run]
-    back = (
-        f"batch {names[batches[row]]!r} comes back after {names[batches[named[run - 1]]]!r} at {format_time(time[row])}"
-    )
-    brief = np.diff(starts, append=len(keys)) <= 3
-    if (brief & returns).sum() >= 3:
-        raise Unsettled(
-            f"batches overlap in time: {back}; if they ran side by side, set `files.parallel` to true, "
-            "or `files.asset` to the column that names their vessels",
-            parallel=True,
-        )
-    first.sheet.notes.append(("", f"{back}; each of {counted(int(returns.sum()), 'such return')} starts a new batch"))
+    def finish(self) -> None:
+        self._turns.finish(self._parts[0].table.sheet.notes)
+        for number, (count, first) in sorted(self._conflicts.items()):
+            self._parts[number].table.sheet.note(
+                f"an earlier time comes again with other values in {counted(count, 'row')}, from row {first}; "
+                "the first value stands"
+            )

@@ -9,13 +9,16 @@ import numpy as np
 from softsensor.errors import DataError
 from softsensor.events import Readings, Recording
 from softsensor.formats.tables.clocks import Clock
-from softsensor.formats.tables.layouts import Table, read_tables
-from softsensor.formats.tables.merging import Part, batch_column, merge
+from softsensor.formats.tables.layouts import read_tables
+from softsensor.formats.tables.merging import Owners, Part, merge
+from softsensor.formats.tables.places import batch_column
 from softsensor.formats.tables.results import lab_results
-from softsensor.formats.tables.sheets import UNIT, folded
-from softsensor.formats.tables.sources import Notes, Source
+from softsensor.formats.tables.sheets import UNIT, Notes, folded
+from softsensor.formats.tables.sources import Source
+from softsensor.formats.tables.table import Table
 from softsensor.settings.root import Settings
 from softsensor.settings.sensor import Sensor
+from softsensor.spool import Spool
 from softsensor.wording import listed, suggest
 
 Found = list[tuple[Table, str]]
@@ -53,20 +56,21 @@ def recordings_of(
     results = [table for target in targets for table, _ in index.find(target, timed=False)]
     _check_lab_files(tables, results, targets)
     common, recordings = list(notes), {}
-    merged: list[tuple[Sensor, list[str], Readings, list[Table], Notes]] = []
+    merged: list[tuple[Sensor, list[str], Spool[Readings], Owners, list[Table], Notes]] = []
     for (name, sensor), target in zip(settings.sensors.items(), targets, strict=True):
         names = list((channels or {}).get(name) or _channels(name, sensor, tables, targets))
         # Sensors of one joint model share their readings.
         shared = next((entry for entry in merged if entry[:2] == (sensor, names)), None)
         if not shared:
             parts = _parts(name, sensor, names, index, results, common)
-            readings = merge(parts, names, sensor.batch, settings.files)
-            _note_gaps(names, readings, parts)
-            merged.append(shared := (sensor, names, readings, [part.table for part in parts], list(notes)))
-        _, _, readings, used, earlier = shared
+            blocks, owners = merge(parts, names, sensor.batch, settings.files)
+            _note_gaps(names, blocks, parts)
+            merged.append(shared := (sensor, names, blocks, owners, [part.table for part in parts], list(notes)))
+        _, _, blocks, owners, used, earlier = shared
         found = _lab_sources(index.find(target), used)
-        lab, said = lab_results(found, sensor, readings, settings.files)
-        recordings[name] = Recording(names, readings, lab, worded([*common, *earlier, *notes]) + said)
+        span = min(table.first for table in used), max(table.last for table in used)
+        lab, said = lab_results(found, sensor, owners, span, settings.files)
+        recordings[name] = Recording(names, blocks, lab, worded([*common, *earlier, *notes]) + said)
         notes.clear()  # the sheets write to this list, and what they add next concerns the next sensor
     return recordings
 
@@ -94,7 +98,7 @@ class Index:
             best = [name] if name in columns else [c for c in columns if folded(c) == folded(name)] or columns
             if len(best) > 1:
                 raise DataError(f"{table.sheet.name}: {name!r} could be {listed(map(repr, best))}; name one in full")
-            if len(table.time) or not timed:
+            if len(table) or not timed:
                 found.append((table, best[0]))
         units = {unit[1] for _, column in found if (unit := UNIT.search(folded(column)))}
         if len(units) > 1:
@@ -137,9 +141,8 @@ def _parts(
         logs = [t for t, _ in logged if id(t) not in with_results]
         found = [(t, c) for t, c in logged if id(t) not in with_results or not is_lab_sheet(t, logs)]
         if not found:
-            known = dict.fromkeys(
-                c for table in index.tables if table.is_data and len(table.time) for c in table.signals
-            )
+            tables = (table for table in index.tables if table.is_data and (len(table) or table.long))
+            known = dict.fromkeys(c for table in tables for c in table.signals if c != column)
             problem = f"the data has no column {column!r} for sensor {name!r}; "
             problem = problem + suggest(column, known) if known else f"no row of data holds an input of {name!r}"
             raise DataError("\n".join([problem, *worded(notes)[:5]]))
@@ -151,7 +154,7 @@ def _parts(
             if table.is_data and id(table) not in with_results:
                 columns.setdefault(id(table), {})
     parts = [Part(table, columns[id(table)]) for table in index.tables if id(table) in columns]
-    if sensor.batch and not any(part.table.labels(batch_column(sensor.batch), "batch").count() for part in parts):
+    if sensor.batch and not any(part.table.names(batch_column(sensor.batch), "batch") for part in parts):
         raise DataError(
             f"the data has no batch column {batch_column(sensor.batch)!r} for sensor {name!r}; name another in "
             '`batch`, or set `files.path` to take it from folders ("{batch}/*") or file names ("{batch}.*")'
@@ -161,11 +164,7 @@ def _parts(
 
 def is_lab_sheet(table: Table, logs: Sequence[Table]) -> bool:
     """Whether a table that holds the target is far shorter than some log of the same time."""
-    return any(len(log.time) > 4 * len(table.time) and _overlap(table, log) for log in logs)
-
-
-def _overlap(one: Table, other: Table) -> bool:
-    return bool(one.time.min() < other.time.max() and other.time.min() < one.time.max())
+    return any(len(log) > 4 * len(table) and table.overlaps(log) for log in logs)
 
 
 def _lab_sources(found: Found, used: list[Table]) -> Found:
@@ -184,7 +183,7 @@ def _lab_sources(found: Found, used: list[Table]) -> Found:
         kinds.setdefault(_kind(table), []).append(table)
         table.sheet.note("read as lab results")
     for some, others in combinations(kinds.values(), 2):
-        for one, other in ((a, b) for a in some for b in others if _overlap(a, b)):
+        for one, other in ((a, b) for a in some for b in others if a.overlaps(b)):
             raise DataError(
                 f"{one.sheet.name} and {other.sheet.name} both hold the target for the same time; "
                 "name the true lab results with --lab"
@@ -196,7 +195,7 @@ def _is_sequel(table: Table, named: Sequence[Table]) -> bool:
     """A shell turns `--lab */lab.csv` into one lab file, and puts the others among the data."""
     like = [lab for lab in named if _kind(lab) == _kind(table)]
     names = {path.name if (path := one.sheet.path) else None for one in (table, *like)}
-    return bool(like) and (len(names) == 1 or not any(_overlap(table, lab) for lab in like))
+    return bool(like) and (len(names) == 1 or not any(table.overlaps(lab) for lab in like))
 
 
 def _kind(table: Table) -> frozenset[str]:
@@ -214,14 +213,18 @@ def _check_lab_files(tables: Sequence[Table], results: Sequence[Table], targets:
             )
 
 
-def _note_gaps(channels: list[str], readings: Readings, parts: list[Part]) -> None:
-    for position in np.flatnonzero(~np.isfinite(readings.values).any(axis=0)):
+def _note_gaps(channels: list[str], blocks: Iterable[Readings], parts: list[Part]) -> None:
+    empty = np.ones(len(channels), bool)
+    for block in blocks:
+        if not (empty := empty & ~np.isfinite(block.values).any(axis=0)).any():
+            break
+    for position in np.flatnonzero(empty):
         sheet = next(part.table.sheet for part in parts if position in part.columns)
         sheet.note(f"input {channels[position]!r} has no number in any row")
     kinds = {frozenset(part.columns) for part in parts}
     for part in parts:
         lacking = {position for kind in kinds if kind > part.columns.keys() > set() for position in kind}
-        if part.table.sheet is part.table.whole and (lacking := lacking - part.columns.keys()):
+        if not part.table.long and (lacking := lacking - part.columns.keys()):
             part.table.sheet.note(f"lacks {listed(channels[i] for i in sorted(lacking))}, which a similar file has")
 
 

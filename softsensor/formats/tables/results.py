@@ -1,35 +1,34 @@
 """Collects a sensor's lab results, and gives each its asset and the time at which it became known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
+from softsensor.arrays import Ints
 from softsensor.errors import DataError
-from softsensor.events import DEFAULT_ASSET, LabResult, Readings
-from softsensor.formats.tables.layouts import Table
-from softsensor.formats.tables.merging import batch_column
+from softsensor.events import DEFAULT_ASSET, LabResult
+from softsensor.formats.tables.merging import Owners
 from softsensor.formats.tables.numbers import positions
+from softsensor.formats.tables.places import batch_column
 from softsensor.formats.tables.sheets import counted
+from softsensor.formats.tables.table import Table
 from softsensor.settings.files import Files
 from softsensor.settings.sensor import Sensor
+from softsensor.spool import Spool, windows
 from softsensor.times import NEVER, format_duration
 from softsensor.wording import listed
 
 HELD = 0.8  # the share of rows that repeat the one before
+MOST_RESULTS = 2_000_000  # in one column; unlike readings, they are all held in memory
 
 
 def lab_results(
-    found: Sequence[tuple[Table, str]], sensor: Sensor, readings: Readings, files: Files
+    found: Sequence[tuple[Table, str]], sensor: Sensor, owners: Owners, span: tuple[int, int], files: Files
 ) -> tuple[list[LabResult], list[str]]:
     """`found` holds tables with their target column. Returns the results in the order of reporting, and notes."""
     if not found:
         return [], []
-    owners: dict[str | None, set[str]] = {}
-    changes = np.ones(len(readings), bool)
-    changes[1:] = (readings.asset[1:] != readings.asset[:-1]) | (readings.batch[1:] != readings.batch[:-1])
-    for asset, batch in set(zip(readings.asset[changes], readings.batch[changes], strict=True)):
-        owners.setdefault(batch, set()).add(asset)
     results = pl.concat([_results(table, column, sensor, owners, files) for table, column in found])
 
     notes = []
@@ -43,7 +42,7 @@ def lab_results(
     distinct = results.unique(["asset", "drawn", "value"], keep="first", maintain_order=True)
     if len(distinct) < len(results):
         notes.append(f"dropped {counted(len(results) - len(distinct), 'duplicate lab result')}")
-    outside = (~distinct["drawn"].is_between(readings.time[0], readings.time[-1])).sum()
+    outside = (~distinct["drawn"].is_between(*span)).sum()
     if 2 * outside > len(distinct):
         notes.append(f"{outside:,} of {len(distinct):,} lab results were drawn before or after all the data")
     rows = distinct.select("asset", "drawn", "value", "reported", "batch").iter_rows()
@@ -52,25 +51,18 @@ def lab_results(
     ], notes
 
 
-def _results(
-    table: Table, column: str, sensor: Sensor, owners: dict[str | None, set[str]], files: Files
-) -> pl.DataFrame:
+def _results(table: Table, column: str, sensor: Sensor, owners: Owners, files: Files) -> pl.DataFrame:
     sheet = table.sheet
     classes = getattr(sensor.model, "classes", None)
-    values = positions(sheet, column, classes) if classes else table.values(column)
-    field = batch_column(sensor.batch)
-    results = pl.DataFrame(
-        {
-            "row": sheet.rows,
-            "asset": table.labels(files.asset, "asset").replace("", None),
-            "batch": table.labels(field, "batch").replace("", None),
-            "drawn": table.time,
-            "value": values,
-            "reported": table.times(files.reported),
-        }
-    ).filter(np.isfinite(values))
-    if not len(results) and np.isinf(values).any():
-        sheet.note(f"column {column!r} holds no number; for words such as pass and fail, use a model with `classes`")
+    field, pieces = batch_column(sensor.batch), Spool(_rows(table, column, sensor, files))
+    if held := files.held and not table.is_lab and not classes:
+        pieces = Spool(_changes(pl.concat(window)) for window in windows(pieces, _drawn)) or pieces
+    if sum(map(len, pieces)) > MOST_RESULTS:
+        raise DataError(
+            f"{sheet.name}: column {column!r} holds over {MOST_RESULTS:,} lab results; set `files.held` to true if it "
+            "repeats each result until the next, or else export fewer"
+        )
+    results = _changes(pl.concat(pieces)) if held else pl.concat(pieces)
 
     early = results["reported"] < results["drawn"]
     if (wrong := early & (results["reported"] != NEVER)).any():
@@ -80,10 +72,7 @@ def _results(
 
     if not table.is_lab and not classes:
         results = results.sort("drawn", maintain_order=True)
-        repeats = results.select((pl.col("value").diff() == 0).over("asset", "batch")).to_series().fill_null(False)
-        if files.held:
-            results = results.filter(~repeats)
-        elif repeats.sum() > max(HELD * len(results), 10):
+        if len(results) - len(_changes(results)) > max(HELD * len(results), 10):
             sheet.note(f"column {column!r} mostly repeats itself; if it holds each result, set `files.held` to true")
 
     results = results.with_columns(asset=_assets(table, results, owners, files))
@@ -96,7 +85,40 @@ def _results(
     return results
 
 
-def _assets(table: Table, results: pl.DataFrame, owners: dict[str | None, set[str]], files: Files) -> pl.Series:
+def _rows(table: Table, column: str, sensor: Sensor, files: Files) -> Iterator[pl.DataFrame]:
+    classes, results, words = getattr(sensor.model, "classes", None), False, False
+    pages = ((page, positions(page, column, classes)) for page in table.sheet) if classes else table.values([column])
+    for (page, cells), reported in zip(pages, table.times(files.reported), strict=True):
+        values = cells.reshape(-1)
+        known = np.isfinite(values)
+        page, results, words = page[known], results or bool(known.any()), words or bool(np.isinf(values).any())
+        yield pl.DataFrame(
+            {
+                "row": page.rows,
+                "asset": table.labels(page, files.asset, "asset").replace("", None),
+                "batch": table.labels(page, batch_column(sensor.batch), "batch").replace("", None),
+                "drawn": page.time,
+                "value": values[known],
+                "reported": np.full(len(page), NEVER) if reported is None else reported[known],
+            }
+        )
+    if words and not results:
+        table.sheet.note(
+            f"column {column!r} holds no number; for words such as pass and fail, use a model with `classes`"
+        )
+
+
+def _drawn(results: pl.DataFrame) -> Ints:
+    return results["drawn"].to_numpy()
+
+
+def _changes(results: pl.DataFrame) -> pl.DataFrame:
+    """Those that differ from the one before."""
+    changed = (pl.col("value").diff() != 0).over("asset", "batch").fill_null(True)
+    return results.sort("drawn", maintain_order=True).filter(changed)
+
+
+def _assets(table: Table, results: pl.DataFrame, owners: Owners, files: Files) -> pl.Series:
     """A result that names no asset belongs to its batch's, or to the only one."""
     assets = sorted(set().union(*owners.values())) or [DEFAULT_ASSET]
     given = results["asset"]

@@ -1,11 +1,11 @@
-"""Finds the header in a grid of cells, and names the columns beneath it."""
+"""Named columns of any length, which are gone through a page at a time."""
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,23 +14,15 @@ import polars as pl
 
 from softsensor.arrays import Bools, Ints
 from softsensor.errors import DataError
-from softsensor.settings.files import Files
+from softsensor.spool import Spool
 
-HEAD = 100  # rows in which to look for the header
+Notes = list[tuple[str, str]]  # (sheet, note)
+
+PAGE_CELLS = 2_000_000
 SAMPLE = 200  # cells by which to judge a column
 MOST_COLUMNS = 20_000
-MOST_HEADERS = 1000  # different ones in one file
-
-# In order of preference.
-TIME_NAMES = ("time", "timestamp", "datetime", "drawn", "sampletime", "sampled", "ts", "date", "sampledate", "datum")
-DATE = (
-    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:\D|$)|\d{1,2}[-. ]+[^\W\d_]{3,9}[-., ]+\d{2}|[^\W\d_]{3,9}\.? \d{1,2}\b.* \d{4}"
-)
-MOMENT = re.compile(rf"(?:[^\W\d_]{{2,9}},? )?(?:{DATE})|\d{{1,2}}[:hH]\d\d|\d{{8}}[T_ ]?\d*Z?(?:\.\d+)?$")
-NUMBER = re.compile(r"[-+<>]?[.,]?\d")
 UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
 PADDING = ' \t\r\n"\xa0\ufeff'
-ANNOTATIONS = ("#datatype", "#group", "#default")
 
 
 class NoTable(DataError):
@@ -46,27 +38,32 @@ class Unsettled(DataError):
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """Named columns, as text or as the file typed them."""
+class Page:
+    """Some rows of a sheet, as text or as the file typed them."""
 
-    name: str
+    sheet: "Sheet"
     columns: dict[str, pl.Series]
     rows: Ints  # as a spreadsheet would number them
-    path: Path | None = None
-    notes: list[tuple[str, str]] = field(default_factory=list)  # (sheet, note); shared by all sheets of one reading
+    time: Ints  # zero until the sheet's clock has been read
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        index = np.flatnonzero(rows) if rows.dtype == bool else rows
-        unbroken = len(index) and (np.diff(index) == 1).all()  # a slice copies nothing
-        picked = slice(int(index[0]), int(index[-1]) + 1) if unbroken else pl.Series(index)
-        return replace(
-            self, columns={name: cells[picked] for name, cells in self.columns.items()}, rows=self.rows[rows]
-        )
+        if rows.dtype == bool and rows.all():
+            return self
+        index = pl.Series(np.flatnonzero(rows) if rows.dtype == bool else rows)
+        columns = {name: _detached(cells.gather(index)) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, rows=self.rows[rows], time=self.time[rows])
 
-    def find(self, *names: str) -> str | None:
-        """The column that goes by the first of these names, in any letter case or spacing."""
-        plain = {bare(column): column for column in reversed(self.columns)}
-        return next((c for name in names if (c := name if name in self.columns else plain.get(bare(name)))), None)
+    @classmethod
+    def join(cls, pages: Sequence[Self]) -> Self:
+        columns = {name: pl.concat([page.columns[name] for page in pages]) for name in pages[0].columns}
+        rows, time = np.concatenate([page.rows for page in pages]), np.concatenate([page.time for page in pages])
+        return cls(pages[0].sheet, columns, rows, time)
+
+    def only(self, columns: Iterable[str]) -> Self:
+        return replace(self, columns={name: self.columns[name] for name in columns})
 
     def text(self, column: str) -> pl.Series:
         return as_text(self.columns[column])
@@ -80,18 +77,117 @@ class Sheet:
 
     def sample(self, column: str, most: int = SAMPLE) -> list[str]:
         """Filled cells from all along the column."""
-        cells = self.columns[column]
-        cells = cells.drop_nulls() if cells.has_nulls() else cells
-        picked = cells.to_list() if len(cells) <= SAMPLE else cells.gather_every(len(cells) // SAMPLE + 1).to_list()
+        picked = spread(self.columns[column]).to_list()
         return [text for cell in picked[:: len(picked) // most + 1] if (text := str(cell).strip(PADDING))]
-
-    def note(self, note: str) -> None:
-        self.notes.append((self.name, note))
 
     def cite(self, column: str, where: pl.Series) -> str:
         """The first of some cells, for a message."""
         index = int(where.arg_true()[0])
         return f"{str(self.columns[column][index]).strip()[:60]!r} (row {self.rows[index]}, column {column!r})"
+
+
+class Sheet:
+    """Iterating gives its pages. Where they are cut must not change what is read."""
+
+    def __init__(self, name: str, path: Path | None, notes: Notes) -> None:
+        self.name, self.path, self.notes = name, path, notes  # all sheets of one reading share the notes
+        self.columns: dict[str, str] = {}  # each one's key in the pieces
+        self.length = 0
+        self.pages: list[Spool[pl.DataFrame]] = []  # each in pieces
+        self._room = 0  # rows that the last page can still take
+
+    def add(self, columns: Mapping[str, pl.Series], rows: Ints, time: Ints | None = None) -> None:
+        cells = {self.columns.setdefault(name, str(len(self.columns))): own for name, own in columns.items()}
+        frame = pl.DataFrame(cells | {"row": rows, "time": np.zeros_like(rows) if time is None else time})
+        most = page_rows(len(columns))
+        for piece in frame.iter_slices(ceil(len(rows) / ceil(len(rows) / most))) if len(rows) else ():
+            if len(piece) > self._room:
+                self.pages.append(Spool())
+                self._room = most
+            self.pages[-1].append(piece)
+            self._room -= len(piece)
+        self.length += len(rows)
+
+    def __iter__(self) -> Iterator[Page]:
+        for pieces in self.pages:
+            cells = pl.concat(pieces, how="diagonal").to_dict()
+            blank = pl.repeat(None, len(cells["row"]), dtype=pl.String, eager=True)
+            columns = {name: cells.get(key, blank) for name, key in self.columns.items()}
+            yield Page(self, columns, cells["row"].to_numpy(), cells["time"].to_numpy())
+
+    def named(self, names: Iterable[tuple[str, str]]) -> "Sheet":
+        """These columns under new names. Different ones of one name are numbered, so that none passes for another."""
+        groups: dict[str, list[str]] = {}
+        for name, column in names:
+            group = groups.setdefault(name, [])
+            if not group or not all(page.columns[group[0]].equals(page.columns[column]) for page in self):
+                group.append(column)
+        sheet = copy(self)
+        sheet.columns = {
+            f"{name} #{i}" if len(group) > 1 else name: self.columns[column]
+            for name, group in groups.items()
+            for i, column in enumerate(group, 1)
+        }
+        return sheet
+
+    def heading(self) -> "Sheet":
+        """All but the cells."""
+        sheet = copy(self)
+        sheet.pages = []
+        return sheet
+
+    def digest(self) -> Page:
+        """To take samples from. Its columns may differ in length."""
+        if len(self.pages) == 1:
+            return next(iter(self))
+        most = max(SAMPLE // max(len(self.pages), 1), 2)
+        samples = [[_detached(spread(cells, most)) for cells in page.columns.values()] for page in self]
+        columns = map(pl.concat, zip(*samples or [[pl.Series(dtype=pl.String)] * len(self.columns)], strict=True))
+        return Page(self, dict(zip(self.columns, columns, strict=True)), *np.empty((2, 0), np.int64))
+
+    def labels(self, of: Callable[[Page], pl.Series], most: int) -> list[str]:
+        """The different ones in order of appearance, up to the page on which there are more than `most`."""
+        found: dict[str, None] = {}
+        for page in self:
+            found |= dict.fromkeys(of(page).drop_nulls().unique(maintain_order=True))
+            if len(found) > most:
+                break
+        return list(found)
+
+    def find(self, *names: str) -> str | None:
+        """The column that goes by the first of these names, in any letter case or spacing."""
+        plain = {bare(column): column for column in reversed(self.columns)}
+        return next((c for name in names if (c := name if name in self.columns else plain.get(bare(name)))), None)
+
+    def note(self, note: str) -> None:
+        self.notes.append((self.name, note))
+
+
+@dataclass
+class Tally:
+    """Counts rows over the pages of a sheet, and remembers the first."""
+
+    count: int = 0
+    first: str = ""
+
+    def add(self, page: Page, where: Bools, column: str | None = None) -> None:
+        if not self.count and where.any():
+            self.first = page.cite(column, pl.Series(where)) if column else f"row {page.rows[where][0]}"
+        self.count += int(where.sum())
+
+
+def page_rows(width: int) -> int:
+    return max(PAGE_CELLS // max(width, 1), 1)
+
+
+def spread(cells: pl.Series, most: int = SAMPLE) -> pl.Series:
+    cells = cells.drop_nulls() if cells.has_nulls() else cells
+    return cells if len(cells) <= most else cells.gather_every(len(cells) // most + 1)
+
+
+def _detached(cells: pl.Series) -> pl.Series:
+    """Picked texts point into their page, and would keep all of it in memory."""
+    return cells + "" if cells.dtype == pl.String else cells
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -114,113 +210,3 @@ def bare(name: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-def find_header(head: Sequence[Sequence[str]], files: Files) -> tuple[int, str] | None:
-    """The header's row, and the name by which any later header is known. Titles, details and units lose to it."""
-    moments = [[i for i, cell in enumerate(row) if MOMENT.match(cell)] for row in head]
-    clock = Counter(i for row in moments for i in row[:1]).most_common(1)
-    widths = sorted(len(row) for row in head if any(row))
-    if not widths or widths[len(widths) // 2] < 2:
-        return None
-    at = clock[0][0] if clock else 0
-    used = {i for row, found in zip(head, moments, strict=True) if found for i, cell in enumerate(row) if cell}
-    times = {bare(name) for name in (*files.time, *TIME_NAMES)}
-
-    names = {}
-    for index, row in enumerate(head):
-        filled = {cell for cell in row if cell and not UNIT.fullmatch(cell)}
-        # A spectrum's columns are numbers, but its first is not.
-        worded = not NUMBER.match(row[at]) if at < len(row) and row[at] else not all(map(NUMBER.match, filled))
-        if len(filled) > 1 and worded and not moments[index] and row[0] not in ANNOTATIONS:
-            names[index] = min(len(filled), len(used) or len(filled))
-    if not names:
-        return None
-
-    def merit(index: int) -> tuple[bool, int, bool, int]:
-        row = head[index]
-        timed = at < len(row) and bare(row[at]) in times and 2 * names[index] >= max(names.values())
-        return timed, names[index], any(head[index + 1 : index + 2] and head[index + 1]), -index
-
-    best = head[max(names, key=merit)]
-    anchor = best[at] if at < len(best) and best[at] else next(filter(None, best))
-    full = sum(map(bool, best))
-    return next(i for i in names if anchor in head[i] and 2 * sum(map(bool, head[i])) > full), anchor
-
-
-def split(whole: Sheet, anchor: str, fields: int | None) -> Iterator[Sheet]:
-    """Cut a grid at each header. Blocks under the same header are one sheet. `fields` is a text header's length."""
-    grid = pl.DataFrame(list(whole.columns.values()))
-    if len(grid) and grid[0, 0] in ANNOTATIONS:
-        whole, grid = _without_annotations(whole, grid)
-    spellings = {cell for row in grid.head(HEAD).rows() for cell in row if cell and tidy(cell.strip(' "')) == anchor}
-    spellings |= {f"\ufeff{cell}" for cell in spellings} | {f'\ufeff"{anchor}"'}  # from files joined end to end
-    marked = grid.select(pl.any_horizontal(pl.all().is_in(list(spellings)))).to_series().fill_null(False)
-    is_header = marked.to_numpy().copy()
-    headers: dict[tuple[str, ...], int] = {}
-    kinds = []
-    for index, row in zip(np.flatnonzero(is_header), grid.filter(is_header).iter_rows(), strict=True):
-        header = tuple(tidy((cell or "").strip(PADDING)) for cell in row)
-        is_header[index] = not any(map(MOMENT.match, header))  # a remark or a tag may also be called `time`
-        if is_header[index]:
-            kinds.append(headers.setdefault(header, len(headers)))
-    if len(headers) > MOST_HEADERS:
-        raise DataError(f"{whole.name} has over {MOST_HEADERS} different header rows; export one table at a time")
-    under = np.array([-1, *kinds])[np.cumsum(is_header)]
-    for header, kind in headers.items():
-        block = whole[(under == kind) & ~is_header]
-        named = _aligned(block, header, fields)
-        # Some historians give every signal a time column of its own.
-        starts = [i for i, (name, _) in enumerate(named) if name == anchor][1:]
-        for start, end in pairwise([0, *starts, len(named)]):
-            yield replace(block, columns=distinct(named[start:end]))
-
-
-def _without_annotations(whole: Sheet, grid: pl.DataFrame) -> tuple[Sheet, pl.DataFrame]:
-    """InfluxDB's annotated CSV: an empty cell takes its block's `#default`, and a failed query ends in an error."""
-    first = pl.first().fill_null("")
-    failed = grid.filter(((pl.nth(1) == "error") & (pl.nth(2) == "reference")).shift())
-    if len(failed):
-        raise DataError(f"{whole.name} is incomplete, as InfluxDB failed with {failed[0, 1]!r}; export it again")
-    kept = grid.select(~first.str.starts_with("#") & pl.any_horizontal(pl.all().is_not_null())).to_series()
-    defaults = pl.when(first == "#default").then(pl.all().fill_null("")).name.keep().forward_fill()
-    given = grid.select(defaults)
-    grid = pl.DataFrame([cells.fill_null(given[cells.name].replace(["", "#default"], None)) for cells in grid])
-    grid = grid.filter(kept)
-    return replace(whole, columns=grid.to_dict(), rows=whole.rows[kept.to_numpy()]), grid
-
-
-def _aligned(block: Sheet, header: Sequence[str], fields: int | None) -> list[tuple[str, pl.Series]]:
-    """Pair names with columns. In text, a field too many means that the row's cells have slipped."""
-    keys, columns = list(block.columns), list(block.columns.values())
-    last = max(i for i, name in enumerate(header) if name) + 1
-    for i in range(last, len(columns)) if fields else ():
-        extra = as_text(columns[i])
-        slipped = (extra.str.contains(r"^[-+.\d]") if i < (fields or 0) else extra.is_not_null()).fill_null(False)
-        if not slipped.any():
-            continue
-        filled = [cells for cells in columns if as_text(cells).count()]
-        if len(filled) != last or not all(header[:last]) or slipped.sum() < 0.9 * columns[0].count():
-            raise DataError(
-                f"{block.name}: row {block.rows[slipped.arg_true()[0]]} has more fields than the header has names, "
-                f"the first being {block.text(keys[i]).filter(slipped)[0][:60]!r}; name every column, and put quotes "
-                "round any decimal comma or text that holds the separator"
-            )
-        block.note("the rows have more fields than names, so the empty fields were passed over")
-        columns = filled
-        break
-    return [(name or f"column {i + 1}", columns[i]) for i, name in enumerate(header[:last])]
-
-
-def distinct(named: Iterable[tuple[str, pl.Series]]) -> dict[str, pl.Series]:
-    """Different columns of one name are numbered, so that neither is taken for the other."""
-    groups: dict[str, list[pl.Series]] = {}
-    for name, cells in named:
-        group = groups.setdefault(name, [])
-        if not group or not group[0].equals(cells):
-            group.append(cells.alias("cell"))
-    return {
-        f"{name} #{i}" if len(group) > 1 else name: cells
-        for name, group in groups.items()
-        for i, cells in enumerate(group, 1)
-    }

@@ -12,12 +12,13 @@ import polars as pl
 from softsensor.errors import DataError
 from softsensor.events import Recording
 from softsensor.formats.tables.clocks import Clock
-from softsensor.formats.tables.layouts import Table, path_labels, read_tables
+from softsensor.formats.tables.layouts import read_tables
 from softsensor.formats.tables.numbers import MISSING, PARTS, SWITCH
 from softsensor.formats.tables.recordings import Index, is_lab_sheet, recordings_of
 from softsensor.formats.tables.results import HELD
-from softsensor.formats.tables.sheets import UNIT, Unsettled, folded
-from softsensor.formats.tables.sources import Notes, Source
+from softsensor.formats.tables.sheets import UNIT, Notes, Unsettled, folded
+from softsensor.formats.tables.sources import Source
+from softsensor.formats.tables.table import Table, path_labels
 from softsensor.settings.files import Files
 from softsensor.settings.loading import validate
 from softsensor.wording import suggest
@@ -35,6 +36,7 @@ ASSET_COLUMNS = tuple(
 PATHS = ("{batch}/*", "{batch}.*", "{batch}_*", "{batch}-*", "*_{batch}.*", "*-{batch}.*", "{batch}/*/*")
 PAUSE = 10  # sampling intervals between two files, beyond which they are not one log
 MOST_CLASSES = 10
+MOST_SPELLED = 1000  # ways to write them, and to write that there is none
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def survey(data: Sequence[Source], lab: Sequence[Source], target: str, files: Fi
         remedy = suggest(target, columns) if columns else "they hold no table"
         raise DataError(f"no row of these files has the target {target!r}; name its file with --lab, or {remedy}")
     with_target = {id(table) for table, _ in found}
-    logs = [table for table in tables if table.is_data and len(table.time) and id(table) not in with_target]
+    logs = [table for table in tables if table.is_data and len(table) and id(table) not in with_target]
     logs += [t for t, _ in found if t.is_data and len(t.signals) > 1 and not is_lab_sheet(t, logs)]
 
     batch = _label_column(logs, BATCH_COLUMNS)
@@ -114,9 +116,10 @@ def _label_column(logs: Sequence[Table], names: Sequence[str]) -> str | None:
     """A column that goes by one of these names and holds labels. `Run (h)` and `Charge` may be measurements."""
     for table in logs:
         if column := table.sheet.find(*names):
-            cells = table.sheet.sample(column)
+            page = table.excerpt()
+            cells = page.sample(column)
             fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in cells)
-            few = 2 * table.sheet.columns[column].n_unique() <= len(table.time)
+            few = 2 * page.columns[column].n_unique() <= len(page)
             if cells and (folded(column) == names[0] or (few and not fractions)):
                 return column
     return None
@@ -126,10 +129,11 @@ def _numeric_columns(logs: Sequence[Table], labels: set[str]) -> tuple[list[str]
     numeric: dict[str, str] = {}
     left_out: dict[str, str] = {}
     for table in logs:
+        digest = table.sheet.digest()
         for column in table.signals:
             if folded(column) in labels or folded(column) in numeric:
                 continue
-            cells = [cell for cell in map(str.lower, table.sheet.sample(column)) if cell not in MISSING]
+            cells = [cell for cell in map(str.lower, digest.sample(column)) if cell not in MISSING]
             if len(column) > 200 or "`" in column or not column.isprintable():
                 left_out[column[:50]] = "names that need an input's `column`"
             elif 2 * (
@@ -153,22 +157,27 @@ def _gives_batches(pattern: str, logs: Sequence[Table], candidates: Sequence[str
     held = [wanted & {folded(column) for table in group for column in table.signals} for group in groups.values()]
     if not set.intersection(*held) or 2 * sum(2 * len(columns) > len(wanted) for columns in held) <= len(held):
         return False
-    times = sorted((np.unique(np.concatenate([t.time for t in group])) for group in groups.values()), key=np.min)
+    times = (np.unique(np.concatenate([next(iter(t.sheet)).time for t in group])) for group in groups.values())
     interval = max(np.median(np.diff(time)) if len(time) > 1 else 0 for time in times)
+    spans = sorted((min(t.first for t in group), max(t.last for t in group)) for group in groups.values())
     # Exports of one log may overlap a little, but do not begin together.
-    apart = [b[0] - a[-1] > PAUSE * interval or b[0] < (a[0] + a[-1]) / 2 for a, b in pairwise(times)]
+    apart = [b[0] - a[-1] > PAUSE * interval or b[0] < (a[0] + a[-1]) / 2 for a, b in pairwise(spans)]
     return bool(interval) and 2 * sum(apart) >= len(apart)
 
 
 def _classes(table: Table, column: str) -> list[str]:
     """A target that holds a few words, and no numbers, is a class."""
-    labels = {folded(label): label for label in table.sheet.labels(column).drop_nulls().unique(maintain_order=True)}
+    spelled = table.sheet.labels(lambda page: page.labels(column), MOST_SPELLED)
+    labels = {folded(label): label for label in spelled[:MOST_SPELLED]}
     words = sorted(label for key, label in labels.items() if key not in MISSING)
     numbers = any(re.match(r"[-+<>]? ?[.,]?\d", word) for word in words)
     return words if 2 <= len(words) <= MOST_CLASSES and not numbers else []
 
 
 def _is_held(table: Table, column: str) -> bool:
-    values = table.values(column)[np.argsort(table.time, kind="stable")]
-    steps = np.diff(values[np.isfinite(values)])
-    return bool((steps == 0).sum() > max(HELD * len(steps), 10))
+    same = steps = 0
+    for page, values in table.values([column]):
+        ordered = values[np.argsort(page.time, kind="stable"), 0]
+        changes = np.diff(ordered[np.isfinite(ordered)])
+        same, steps = same + int((changes == 0).sum()), steps + len(changes)
+    return same > max(HELD * steps, 10)

@@ -1,6 +1,9 @@
 """Writes a table in the format that its file's name asks for."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import polars as pl
 import polars.selectors as cs
@@ -8,24 +11,47 @@ import polars.selectors as cs
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
-def write_table(frame: pl.DataFrame, path: str | Path) -> None:
-    """CSV, unless the suffix is `.parquet` or `.tsv`. An integer column `time` holds milliseconds since 1970."""
-    path = Path(path)
-    frame = frame.with_columns(cs.float().fill_nan(None))
-    frame = frame.with_columns((cs.integer() & cs.by_name("time", require_all=False)).cast(pl.Datetime("ms", "UTC")))
-    frame = frame.with_columns(cs.datetime().dt.convert_time_zone("UTC"))
+def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | Path) -> None:
+    """CSV, unless the suffix is `.parquet` or `.tsv`. An integer column `time` holds milliseconds since 1970.
+
+    A table in pieces is gone through twice, and has every column that any of them has.
+    """
+    path, pieces = Path(path), [table] if isinstance(table, pl.DataFrame) else table
+    blank, whole = pl.DataFrame(), True
+    for frame in map(_typed, pieces):
+        blank = pl.concat([blank, frame.clear()], how="diagonal")
+        whole = whole and all((column.dt.nanosecond() == 0).all() for column in frame.select(cs.datetime()))
+    frames = (pl.concat([blank, frame], how="diagonal") for frame in map(_typed, pieces))
     with path.open("wb") as file:
         if path.suffix.lower() == ".parquet":
-            frame.write_parquet(file)
+            _write_parquet(frames, file)
             return
-        frame = frame.with_columns(map(_as_text, frame.select(cs.string(include_categorical=True).cast(pl.String))))
-        frame.columns = pl.Series(frame.columns).str.replace(FORMULA, "'$0").to_list()
-        whole = all((column.dt.nanosecond() == 0).all() for column in frame.select(cs.datetime()))
-        frame.write_csv(
-            file,
-            separator="\t" if path.suffix.lower() == ".tsv" else ",",
-            datetime_format="%Y-%m-%dT%H:%M:%SZ" if whole else "%Y-%m-%dT%H:%M:%S%.3fZ",
-        )
+        for number, frame in enumerate(frames):
+            texts = frame.select(cs.string(include_categorical=True).cast(pl.String))
+            frame = frame.with_columns(map(_as_text, texts))
+            frame.columns = pl.Series(frame.columns).str.replace(FORMULA, "'$0").to_list()
+            frame.write_csv(
+                file,
+                include_header=not number,
+                separator="\t" if path.suffix.lower() == ".tsv" else ",",
+                datetime_format="%Y-%m-%dT%H:%M:%SZ" if whole else "%Y-%m-%dT%H:%M:%S%.3fZ",
+            )
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """Parquet cannot be appended to, but polars joins files without holding them."""
+    with TemporaryDirectory() as folder:
+        parts = []
+        for number, frame in enumerate(frames):
+            frame.write_ipc(part := Path(folder, str(number)), compression="lz4")
+            parts.append(part)
+        pl.scan_ipc(parts).sink_parquet(file)
+
+
+def _typed(frame: pl.DataFrame) -> pl.DataFrame:
+    frame = frame.with_columns(cs.float().fill_nan(None))
+    frame = frame.with_columns((cs.integer() & cs.by_name("time", require_all=False)).cast(pl.Datetime("ms", "UTC")))
+    return frame.with_columns(cs.datetime().dt.convert_time_zone("UTC"))
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -49,15 +49,15 @@ def gather(paired: Paired, screened: Screened, every: float) -> Pool:
     own, batches = configured_formulas(paired.sensor), paired.sensor.batch is not None
     signals, spectra = _sort_inputs(paired, screened, own)
     followed = signals[signals < len(own)][: MOST_FOLLOWED * (len(screened.rows) >= FEWEST_FOR_THE_PAST)].tolist()
-    history, steps = Past(paired, every), paired.drawn[screened.rows]
+    history, draws = Past(paired, every), paired.draws[screened.rows]
     tried = list(product(history.views(), followed))
     if followed:
-        dead_times = history.dead_times([own[j] for j in followed], steps, screened.samples.y[:, 0])
+        dead_times = history.dead_times([own[j] for j in followed], draws, screened.samples.y[:, 0])
         tried += [(view, j) for view, j in zip(dead_times, followed, strict=True) if view]
     views = list(dict.fromkeys([NOW, *(view for view, _ in tried)]))
     past = {view.formula.format(own[j]): (j, views.index(view)) for view, j in tried}
     formulas = [*own, *past, *(age for age in AGES if batches and age not in own)]
-    names, x = paired.features(formulas, steps)
+    names, x = paired.features(formulas, draws.number)
 
     def moved(columns: Ints) -> Ints:
         return columns + (len(formulas) - len(own)) * (columns >= len(own))
@@ -94,5 +94,5 @@ def _sort_inputs(paired: Paired, screened: Screened, own: list[str]) -> tuple[In
 
 def _flows(paired: Paired, formula: str) -> bool:
     """Whether one step resembles the next, as it does in a stream and does not with separate samples."""
-    values = paired.features([formula], np.arange(min(len(paired.run), 5000)))[1][:, 0]
+    values = paired.features([formula], np.arange(min(paired.runs.steps, 5000)))[1][:, 0]
     return bool(np.nanmean(np.diff(values) ** 2) < 0.2 * np.nanvar(values))

@@ -1,14 +1,16 @@
 """Ways to look at a signal's past: windows, smoothings, totals, and its own dead time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
-from softsensor.arrays import Floats, Ints
+from softsensor.arrays import Floats
 from softsensor.times import format_duration
 from softsensor.training.kinds.bases import moments
 from softsensor.training.paired import Paired
+from softsensor.training.runs import Draws
 
 USUAL_HORIZON, LONGEST_HORIZON = 64, 1000  # steps that lags reach back
 RUN_IN_HORIZONS = 25  # estimates are uncertain until the longest lag has filled, so it must be short beside a run
@@ -24,7 +26,8 @@ class View:
 
 class Past:
     def __init__(self, paired: Paired, every: float) -> None:
-        self._paired, self._run = paired, float(np.median(np.bincount(paired.run)[paired.run]))
+        lengths = paired.runs.length
+        self._paired, self._run = paired, float(np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf"))
         reach = np.clip(every / paired.period, USUAL_HORIZON, LONGEST_HORIZON)
         self._horizon = max(int(min(self._run / RUN_IN_HORIZONS, reach)), 1)
 
@@ -42,26 +45,36 @@ class Past:
         smoothings = np.geomspace(3, longest, count).round().astype(int).tolist()
         return views + [View(f"smooth({{}}, {n})", f"smoothed over about {self._time(n)}") for n in smoothings]
 
-    def dead_times(self, signals: list[str], steps: Ints, y: Floats) -> list[View | None]:
+    def dead_times(self, signals: list[str], draws: Draws, y: Floats) -> list[View | None]:
         """For each signal, the lag at which the results follow it, if that is so exact that a window would blur it.
 
         Changes from one result to the next are compared, since levels that drift correlate at every lag.
         """
-        run = self._paired.run
-        values = self._paired.features(signals, np.arange(len(run)))[1][:, : len(signals)]
-        starts, within = run.searchsorted(run[steps]), np.diff(run[steps]) == 0
+        within = np.diff(draws.run) == 0
         if not within.any():
             return [None] * len(signals)
+        changes = np.diff(y)[within, None]
+        mean, gain = moments(changes)
+        target = iter(((changes - mean) * gain)[:, 0])
 
-        def changes(table: Floats) -> Floats:
-            table = np.nan_to_num(np.diff(table, axis=0)[within])
-            mean, gain = moments(table)
-            return np.asarray((table - mean) * gain)
-
-        target = changes(y[:, None])[:, 0] / np.sqrt(within.sum())
-        strength = np.abs([target @ changes(values[np.maximum(steps - lag, starts)]) for lag in range(self._horizon)])
+        sums, squares, products = np.zeros((3, self._horizon, len(signals)))
+        for before, after in compress(pairwise(self._pasts(signals, draws)), within):
+            change = after - before
+            change[np.isnan(change)] = 0
+            sums, squares, products = sums + change, squares + change**2, products + change * next(target)
+        spread = squares - sums**2 / len(changes)
+        strength = np.abs(products) / np.sqrt(np.where(spread > 1e-12 * squares, spread, np.inf))
         lags = [_sharp_peak(own) for own in strength.T]
         return [self._window(lag, 1) if lag else None for lag in lags]
+
+    def _pasts(self, signals: list[str], draws: Draws) -> Iterator[Floats]:
+        """For each draw, the signals at every lag up to the horizon. Before its run began, they are as at its start."""
+        starts, lags = self._paired.runs.start[draws.run], np.arange(self._horizon)
+        rows, end = np.empty((0, len(signals))), 0
+        for block in self._paired.feature_blocks(signals):
+            rows, end = np.concatenate([rows[-self._horizon :], block[:, : len(signals)]]), end + len(block)
+            for draw in range(*draws.number.searchsorted([end - len(block), end])):
+                yield rows[np.maximum(draws.number[draw] - lags, starts[draw]) - end]
 
     def _window(self, lag: int, width: int) -> View:
         if width == 1:

@@ -40,7 +40,7 @@ def scorecard(outcomes: Outcomes, scores: Mapping[str, Score]) -> Table:
 
 
 def exhibits(outcomes: Outcomes, target: str) -> Iterator[Exhibit]:
-    if len(outcomes.track):
+    if len(outcomes.runs):
         yield _trajectories(outcomes, target)
     if len(outcomes) and outcomes.classes:
         yield _confusion(outcomes)
@@ -57,11 +57,11 @@ def _in_unit(outcomes: Outcomes, title: str) -> str:
 
 
 def _trajectories(outcomes: Outcomes, target: str) -> Figure:
-    runs = outcomes.track["run"].unique(maintain_order=True).to_numpy()
+    runs = outcomes.runs["run"].to_numpy()
     caption = (
         "The line is what would have been published, and should pass through the lab results. It breaks where "
         "there was no estimate."
-        if "status" in outcomes.track
+        if outcomes.frames
         else "Each lab result, and the held-out estimate for the time when it was drawn. The line joins those "
         "estimates, and should pass through the dots."
     )
@@ -73,12 +73,12 @@ def _trajectories(outcomes: Outcomes, target: str) -> Figure:
         caption += f" These are {MOST_RUNS} of {len(runs):,}{among}."
         runs = np.union1d(worst, others[np.linspace(0, len(others) - 1, MOST_RUNS - len(worst)).astype(int)])
     size = (1080, 300) if len(runs) == 1 else (520, 260) if len(runs) in (2, 4) else (350, 200)
-    plots = [_trajectory(outcomes, target, run, size) for run in runs.tolist()]
+    plots = [_trajectory(outcomes, target, track, size) for track in outcomes.tracks(runs).partition_by("run")]
     return Figure("Batch by batch" if outcomes.sensor.batch else "Over time", caption, plots)
 
 
-def _trajectory(outcomes: Outcomes, target: str, run: int, size: tuple[int, int]) -> Plot:
-    track, results = outcomes.track.filter(run=run), outcomes.results.filter(run=run)
+def _trajectory(outcomes: Outcomes, target: str, track: pl.DataFrame, size: tuple[int, int]) -> Plot:
+    results = outcomes.results.filter(run=track["run"][0])
     time, title = track["time"].to_numpy(), place(track["asset"][0], track["batch"][0])
     name, unit = next(((name, unit) for name, unit in UNITS.items() if np.ptp(time) >= 4 * unit), ("seconds", SECOND))
     if outcomes.sensor.batch:

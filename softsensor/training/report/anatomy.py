@@ -144,7 +144,7 @@ def _blocks(training: "Training") -> Iterator[Exhibit]:
     caption = "Each block's share of what the model explains."
     yield Bars("Block importances", caption, list(shares), {"": np.array([*shares.values()])}, spell=percent)
     if paired.sensor.batch:
-        age = paired.sequence.age[paired.drawn[findings["samples"]]]
+        age = paired.draws.age[findings["samples"]]
         stages = [rows for rows in np.array_split(np.argsort(age), STAGES) if len(rows)]
         marks = [
             Mark("line", style, [age[rows].mean() for rows in stages], [own[rows].std() for rows in stages], name)

@@ -97,7 +97,7 @@ def _validation(training: "Training") -> list[str]:
         return ["The equation is scored as given. If it was fitted to these results, the scores flatter.", timing]
     whole = (
         "blocks of time"
-        if np.ptp(paired.run[paired.drawn]) == 0
+        if np.ptp(paired.draws.run) == 0
         else "batches"
         if paired.sensor.batch
         else "assets or blocks of time"
@@ -133,14 +133,13 @@ def _omitted(training: "Training", results: pl.DataFrame) -> Iterator[Exhibit]:
         )
         yield Table("Lab results left out", caption, ["Drawn (UTC)", "Result", "Because"], rows)
 
-    faults = paired.checked.faults
-    failures = (faults >= MISSING).sum(axis=0)
+    failures = paired.faults[:, MISSING:].sum(axis=1)
     if failing := int(np.count_nonzero(failures)):
         rows = []
         for k in np.argsort(-failures, kind="stable")[: min(failing, MOST_ROWS)]:
-            counts = enumerate(np.bincount(faults[:, k])[MISSING:], MISSING)
+            counts = enumerate(paired.faults[k, MISSING:], MISSING)
             how = ", ".join(f"{FAULTS[fault]} {count:,}" for fault, count in counts if count)
-            rows.append([paired.channels[k], f"{failures[k] / len(faults):.2%}", how])
+            rows.append([paired.channels[k], f"{failures[k] / paired.runs.steps:.2%}", how])
         caption = f"Steps at which an input had no usable reading.{_first(failing)}"
         yield Table("Failed readings", caption, ["Input", "Share of steps", "Steps, by cause"], rows)
 
@@ -149,7 +148,7 @@ def _why(training: "Training", result: int) -> str:
     paired, samples = training.paired, training.samples
     if result in training.fit.findings.get("mistyped", ()):
         return "it is so far from its neighbours and its inputs that it looks mistyped"
-    faults = paired.checked.faults[paired.drawn[result]]
+    faults = paired.draws.faults[result]
     if failed := [f"{paired.channels[k]} was {FAULTS[faults[k]]}" for k in np.flatnonzero(faults >= MISSING)]:
         return listed(failed, 4)
     undefined = [samples.names[k] for k in np.flatnonzero(~np.isfinite(samples.x[result]))]
@@ -161,21 +160,18 @@ def _first(count: int) -> str:
 
 
 def of_a_replay(name: str, sensor: Sensor, backtest: Backtest) -> Chapter:
-    outcomes, estimates = of_replay(sensor, backtest), backtest.estimates
-    summary = "The data gave no estimate."
-    if len(estimates):
-        times = outcomes.track["time"].to_numpy()
-        summary = (
-            f"Model {estimates['model'][0]} gave {counted(len(estimates), 'estimate')}; "
-            f"{moment(times.min())} to {moment(times.max())} UTC."
-        )
+    outcomes, summary = of_replay(sensor, backtest), "The data gave no estimate."
+    if total := backtest.statuses.total():
+        first, last = outcomes.runs.select(pl.min("first"), pl.max("last")).row(0)
+        model = next(filter(len, backtest.frames))["model"][0]
+        summary = f"Model {model} gave {counted(total, 'estimate')}; {moment(first)} to {moment(last)} UTC."
     scores = dict(backtest.scores)
     if sensor.model.kind != "rpls":
         del scores["never adapted"]
     sections = [
         Section("About this replay", backtest.notes),
         Section("How close it came", list(_scoring(outcomes, backtest)), list(accuracy.exhibits(outcomes, name))),
-        Section("Status of the estimates", (), list(_statuses(estimates))),
+        Section("Status of the estimates", (), list(_statuses(backtest))),
     ]
     return Chapter(
         name,
@@ -198,14 +194,12 @@ def _scoring(outcomes: Outcomes, backtest: Backtest) -> Iterator[str]:
         yield f"The 90% interval held {held:,} of {counted(len(inside), 'result')}, or {held / len(inside):.0%}."
 
 
-def _statuses(estimates: pl.DataFrame) -> Iterator[Table]:
-    if not len(estimates):
+def _statuses(backtest: Backtest) -> Iterator[Table]:
+    if not (total := backtest.statuses.total()):
         return
-    counts = estimates.group_by("status", "reason").len().sort("len", "reason", descending=True)
-    totals = [(status, (estimates["status"] == status).sum()) for status in STATUSES]
-    rows = [[status, f"{count:,}", f"{count / len(estimates):.1%}"] for status, count in totals]
+    rows = [[status, f"{backtest.count(status):,}", f"{backtest.count(status) / total:.1%}"] for status in STATUSES]
     caption = "An uncertain estimate has a value and a reason for doubt. A bad one has no value."
     yield Table("Shares", caption, ["Status", "Estimates", "Share"], rows)
-    if len(doubts := counts.filter(pl.col("status") != "good")):
-        rows = [[reason, status, f"{count:,}"] for status, reason, count in doubts.head(MOST_ROWS).rows()]
+    if doubts := backtest.doubts():
+        rows = [[reason, status, f"{count:,}"] for status, reason, count in doubts[:MOST_ROWS]]
         yield Table("Reasons", f"The commonest first.{_first(len(doubts))}", ["Reason", "Status", "Estimates"], rows)

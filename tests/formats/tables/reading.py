@@ -2,9 +2,20 @@
 
 from datetime import UTC, datetime
 
+from softsensor.events import Readings, Recording
 from softsensor.formats.tables import read_recordings
 from softsensor.settings.loading import validate
 from softsensor.times import from_datetime
+
+
+class Whole(Recording):
+    @property
+    def readings(self):
+        return Readings.join(list(self.blocks))
+
+
+def read_whole(settings, data, lab=(), channels=None):
+    return {name: Whole(**vars(one)) for name, one in read_recordings(settings, data, lab, channels).items()}
 
 
 def utc(*parts):
@@ -21,7 +32,7 @@ def save(folder, name, content):
 def read(data, lab=(), *, inputs=("a",), timezone="UTC", files=None, **sensor):
     inputs = inputs if isinstance(inputs, dict) else list(inputs)
     given = {"timezone": timezone, "files": files or {}, "sensors": {"y": {"inputs": inputs, **sensor}}}
-    return read_recordings(validate(given), data, lab)["y"]
+    return read_whole(validate(given), data, lab)["y"]
 
 
 def read_text(folder, text, **settings):

@@ -5,10 +5,9 @@ import pytest
 
 from softsensor.errors import DataError
 from softsensor.events import LabResult
-from softsensor.formats.tables import read_recordings
 from softsensor.settings.loading import validate
 from softsensor.times import HOUR, MINUTE, NEVER, format_time
-from tests.formats.tables.reading import read, save, utc
+from tests.formats.tables.reading import read, read_whole, save, utc
 
 START = utc(2024, 1, 1)
 
@@ -92,7 +91,7 @@ def test_results_come_in_the_order_of_reporting(file, tmp_path):
         (6, "NA", ""),
     ]
     given = {"sensors": {"y": {"inputs": ["a"], "lab": {"column": "titre", "delay": "1h"}}, "z": {"inputs": ["a"]}}}
-    recordings = read_recordings(validate(given), [data], [file("lab.csv", "titre,reported", rows)])
+    recordings = read_whole(validate(given), [data], [file("lab.csv", "titre,reported", rows)])
     found = [(result.drawn, result.value, result.reported) for result in recordings["y"].lab]
     assert found == [(at(3), 6, at(4)), (at(1), 4, at(1) + HOUR), (at(3), 7, at(3) + HOUR), (at(2), 5, at(90))]
     assert "lab delay: 1h (`lab.delay`), for 3 results with no `reported` time" in recordings["y"].notes
@@ -136,8 +135,8 @@ def test_one_name_in_two_units_is_refused(file):
 def test_a_trained_spectrum_keeps_its_order(file):
     data = [file("1.csv", "n2,n1,n3,a", [(0, 2, 1, 3, 9)])]
     settings = validate({"sensors": {"y": {"inputs": {"nir": {"spectrum": {"columns": "n*"}}, "a": {}}}}})
-    assert read_recordings(settings, data)["y"].channels == ["n2", "n1", "n3", "a"]
-    trained = read_recordings(settings, data, channels={"y": ["n1", "n2", "a"]})["y"]
+    assert read_whole(settings, data)["y"].channels == ["n2", "n1", "n3", "a"]
+    trained = read_whole(settings, data, channels={"y": ["n1", "n2", "a"]})["y"]
     assert trained.readings.values.tolist() == [[1, 2, 9]]
 
 
@@ -161,5 +160,5 @@ def test_a_lab_export_with_one_row_per_result(file):
 def test_a_target_may_be_called_result(file):
     lab = file("lab.csv", "name,result", [(0, "Ann", 1), (1, "Bo", 2)])
     settings = validate({"sensors": {"result": {"inputs": ["a"]}}})
-    recording = read_recordings(settings, [file("1.csv", "a", [(0, 1)])], [lab])["result"]
+    recording = read_whole(settings, [file("1.csv", "a", [(0, 1)])], [lab])["result"]
     assert [result.value for result in recording.lab] == [1, 2]
