@@ -1,6 +1,8 @@
 """Array types, and the compiled loops that every part shares."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,10 +20,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile a per-row loop, keeping the machine code on disk where there is somewhere to write."""
+    # Inlined into another kernel, a call need not count references to the arrays that it is given.
+    options = {"nogil": True, "error_model": "numpy", "forceinline": True}
     try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+        return cast(Function, numba.njit(function, cache=True, **options))
     except RuntimeError:
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+        return cast(Function, numba.njit(function, **options))
 
 
 @kernel
@@ -34,6 +38,24 @@ def project(rows: Floats, matrix: Floats) -> Floats:
             for j in range(matrix.shape[1]):
                 out[i, j] += value * matrix[k, j]
     return out
+
+
+@kernel
+def all_finite(values: Floats) -> bool:
+    """For one short row, on which numpy would spend five times as long."""
+    finite = True
+    for value in values:
+        finite &= math.isfinite(value)
+    return finite
+
+
+def by_asset(slots: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each slot, with its rows in their order."""
+    order = slots.argsort(kind="stable")
+    ordered = slots[order]
+    cuts = ((ordered[1:] != ordered[:-1]).nonzero()[0] + 1).tolist()
+    for start, end in pairwise([0, *cuts, len(slots)] if len(slots) else []):
+        yield ordered.item(start), order[start:end]
 
 
 def record(**fields: float) -> Records:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softsensor.arrays import Bools, Floats, Ints, PerAsset, Records, kernel, record
+from softsensor.arrays import Bools, Floats, Ints, PerAsset, Records, by_asset, kernel, record
 from softsensor.correction import scoring
 from softsensor.correction.learning import Learned, Learner, last_result
 from softsensor.events import Estimates
@@ -12,9 +12,6 @@ from softsensor.settings.sensor import Sensor
 from softsensor.signals.flags import CLIPPED, CONFIRMED, DECAYED, HELD, MOVED_BACK
 from softsensor.signals.health import Checked, Limits
 
-DECAY_RESULTS = 12
-DECAYED_AT = 2.0  # the median miss, in the standard errors that training expected
-GROSS_RESULTS, GROSS = 4, 5.0  # so many misses of that size in a row need no more proof
 REBUILT_WIDENING = 1.2
 
 
@@ -28,17 +25,6 @@ class Block:
     checked: Checked
     flags: Ints
     stray: Ints  # a feature that is outside its familiar range, or -1
-
-
-def needs_retraining(learned: Learned) -> bool:
-    misses = np.abs(_misses(learned)[-DECAY_RESULTS:])
-    lasting = len(misses) == DECAY_RESULTS and 2 * (misses > DECAYED_AT).sum() > DECAY_RESULTS
-    return bool(lasting or (misses[-GROSS_RESULTS:] > GROSS).sum() == GROSS_RESULTS)
-
-
-def _misses(learned: Learned) -> Floats:
-    outcomes = learned.outcomes
-    return (outcomes[:, scoring.RESULT] - outcomes[:, scoring.PUBLISHED]) / outcomes[:, scoring.SPREAD]
 
 
 class Corrector:
@@ -62,33 +48,32 @@ class Corrector:
         self._filters.rows[slot], self._ranges.rows[slot] = learned.state, learned.bounds
         if (line := self.learner.line(learned)) is not None:
             self._lines.rows[slot] = line
-        validated = self.learner.target.validated
-        self._standing.rows[slot] = (
-            scoring.error_scale(_misses(learned), validated),
-            learned.corrects,
-            *last_result(learned),
-            HELD * bool(learned.held) + DECAYED * (validated and needs_retraining(learned)),
-            learned.away,
-        )
+        scale, decayed = scoring.verdict(learned.outcomes, self.learner.target.validated)
+        flags = HELD * bool(learned.held) + DECAYED * decayed
+        self._standing.rows[slot] = (scale, learned.corrects, *last_result(learned), flags, learned.away)
 
     def correct(self, block: Block, rows: Ints) -> None:
-        out, slots, outputs = block.estimates, block.slots[rows], block.outputs[rows]
+        out, slots, outputs = block.estimates, block.slots[rows], block.outputs.take(rows, axis=0)
         if self.learner.trained_line is not None:
             _along_lines(self._lines.rows, slots, out.features, rows, outputs)
         biases = self.learner.filter.predict(self._filters.rows, slots, out.time[rows], out.batch_start[rows], outputs)
-        _publish(
+        any_unfamiliar = _publish(
             self._standing.rows, slots, rows, outputs, biases, block.checked.failed, block.checked.doubt,
             *self._bounds, self.learner.target.first_guess, out.batch_start, out.unfamiliar,
             out.value, out.lower, out.upper, out.raw, out.bias, out.spread, out.last_lab, block.flags,
         )  # fmt: skip
         _find_strays(self._ranges.rows, slots, out.features, rows, block.stray)
-        unfamiliar = rows[out.unfamiliar[rows]]
-        for slot in set(block.slots[unfamiliar].tolist()) & self.learned.keys():
-            own = unfamiliar[block.slots[unfamiliar] == slot]
-            for anchor in self.learned[slot].anchors[::-1]:
-                near = self._limits.near(block.checked.values[own], anchor)
-                block.flags[own[near]] |= CONFIRMED
-                if not len(own := own[~near]):
+        if any_unfamiliar:
+            self._vouch(block, rows[out.unfamiliar[rows]])
+
+    def _vouch(self, block: Block, unfamiliar: Ints) -> None:
+        """Flag the rows that are near an operating point which a lab result has confirmed."""
+        for slot, own in by_asset(block.slots[unfamiliar]):
+            rows = unfamiliar[own]
+            for anchor in self.learned[slot].anchors[::-1] if slot in self.learned else ():
+                near = self._limits.near(block.checked.values[rows], anchor)
+                block.flags[rows[near]] |= CONFIRMED
+                if not len(rows := rows[~near]):
                     break
 
 
@@ -117,7 +102,9 @@ def _publish(
     low: float, high: float, usual: float, batch_start: Ints, unfamiliar: Bools,
     value: Floats, lower: Floats, upper: Floats, raw: Floats, bias: Floats, spread: Floats, last_lab: Floats,
     flags: Ints,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
+    """Returns whether any of the rows is unfamiliar."""
+    any_unfamiliar = False
     for i, row in enumerate(rows):
         standing = standings[slots[i]]
         raw[row], bias[row] = outputs[i, 0], biases[i, 0] if standing["corrects"] else 0.0
@@ -131,3 +118,5 @@ def _publish(
         last_lab[row] = standing["last"] if standing["last_batch"] == batch_start[row] else usual
         flags[row] |= standing["flags"] + CLIPPED * (free < low or free > high)
         flags[row] |= MOVED_BACK * (standing["away"] and not unfamiliar[row] and abs(bias[row]) > 2 * reach)
+        any_unfamiliar |= unfamiliar[row]
+    return any_unfamiliar

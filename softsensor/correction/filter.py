@@ -48,6 +48,10 @@ class BiasFilter:
         size = len(self.column)
         return np.concatenate([[NEVER, NEVER, 0.0], np.zeros(size + size**2)])
 
+    def expect(self, state: Floats, time: int, batch: int, outputs: Floats) -> tuple[float, float]:
+        """The bias of one row, and the variance of its corrected estimate."""
+        return _expect(self._terms, self.noise, self.gain, state, float(time), float(batch), outputs)
+
     def absorb(self, state: Floats, results: Floats) -> Floats:
         """The state after a table of results in time order."""
         state = state.copy()
@@ -124,6 +128,16 @@ def _absorb(terms: Floats, noise: float, gain: float, state: Floats, results: Fl
             weights[j] += share * surprise
             for k in range(size):
                 row[k] -= share * leverage[k]
+
+
+@kernel
+def _expect(
+    terms: Floats, noise: float, gain: float, state: Floats, time: float, batch: float, outputs: Floats
+) -> tuple[float, float]:
+    term, kept = np.empty(len(terms)), np.empty(len(terms))
+    _carry(terms, state, time, batch, outputs, term, kept)
+    bias, variance = _forecast(terms, gain, state, term, kept)
+    return bias, variance + noise
 
 
 @kernel

@@ -1,4 +1,7 @@
-"""The lab ledger's entries. Everything that an asset has learned can be worked out again from them."""
+"""The lab ledger's entries. Everything that an asset has learned can be worked out again from them.
+
+An entry is replaced, never changed. The classes are not frozen, since that makes them slow to build.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ State = Literal["used", "held", "unused", "withdrawn", "waiting", "duplicate", "
 
 
 @storable
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Pairing:
     """The step at which a sample was drawn, and what was published for it."""
 
@@ -32,7 +35,7 @@ class Pairing:
 
 
 @storable
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     asset: str
     number: int  # in order of arrival within the asset; 0 outside the ledger

@@ -15,6 +15,10 @@ TRAINING_WEIGHT = 3.0  # how many live results the training errors count for
 FORGETTING = 0.95
 LARGEST_MISS = 5.0  # times the scale so far; one outlier must not widen the interval for weeks
 
+DECAY_RESULTS = 12
+DECAYED_AT = 2.0  # the median miss, in the standard errors that training expected
+GROSS_RESULTS, GROSS = 4, 5.0  # so many misses of that size in a row need no more proof
+
 
 @dataclass(frozen=True)
 class Score:
@@ -45,3 +49,15 @@ def error_scale(misses: Floats, validated: bool) -> float:
         largest = LARGEST_MISS**2 * max(squares / weight, 1.0) if validated or i >= 3 else np.inf
         squares, weight = FORGETTING * squares + min(miss**2, largest), FORGETTING * weight + 1
     return math.sqrt(squares / weight) if validated or len(misses) >= 3 else np.nan
+
+
+@kernel
+def verdict(outcomes: Floats, validated: bool) -> tuple[float, bool]:
+    """The scale of the published errors, and whether the model needs retraining."""
+    misses, large, gross = np.empty(len(outcomes)), 0, 0
+    for i in range(len(misses)):
+        misses[i] = abs(outcomes[i, RESULT] - outcomes[i, PUBLISHED]) / outcomes[i, SPREAD]
+        large += i >= len(misses) - DECAY_RESULTS and misses[i] > DECAYED_AT
+        gross = gross + 1 if misses[i] > GROSS else 0
+    lasting = len(misses) >= DECAY_RESULTS and 2 * large > DECAY_RESULTS
+    return error_scale(misses, validated), validated and (lasting or gross >= GROSS_RESULTS)

@@ -76,9 +76,7 @@ def restore(engine: SensorEngine, saved: Iterable[Saved]) -> list[str]:
                 reset[f"{name} started afresh"].append(asset)
             continue
         taught_by, queue, learned = unpack(state)
-        engine.desk.queues[slot] = queue
-        if queue.waiting:
-            engine.desk.waiting.add(slot)
+        engine.desk.resume(slot, queue)
         if taught_by != lesson:
             engine.desk.refold(slot, asset, until=int(engine.aligner.clocks.rows["open"][slot]))
             reset["the bias and the adapted model were worked out again from the lab ledger"].append(asset)

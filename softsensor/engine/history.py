@@ -1,14 +1,19 @@
 """The past that the engine needs but does not hold: published steps, and the lab ledger."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
 
 from softsensor.arrays import Ints, Texts
+from softsensor.arrays import by_asset as by_asset
 from softsensor.correction.ledger import Entry
-from softsensor.events import Estimates
+from softsensor.events import Estimates, LabResult
+from softsensor.times import NEVER
+
+FILED_BLOCKS, FILED_ROWS = 256, 50_000  # at once, at most
 
 
 class History(Protocol):
@@ -33,43 +38,70 @@ def numbered(assets: Texts) -> tuple[dict[str, int], Ints]:
     return slots, np.fromiter(map(slots.__getitem__, names), np.int64, len(names))
 
 
-def by_asset(slots: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each slot, with its rows in their order."""
-    order = np.argsort(slots, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(slots[order])) + 1) if len(order) else ():
-        yield int(slots[rows[0]]), rows
-
-
 class MemoryHistory:
-    """For replay and notebooks. It keeps steps for as long as a lab result may still need them."""
+    """For notebooks. It keeps steps for as long as a lab result may still need them."""
 
     def __init__(self, keep: int) -> None:
         self._keep = keep
-        self._steps: defaultdict[str, deque[tuple[int, int, Estimates, Ints]]] = defaultdict(deque)
+        self._unfiled: list[Estimates] = []
+        self._unfiled_rows, self._unfiled_from = 0, -NEVER
+        self._steps: defaultdict[str, deque[tuple[Ints, Estimates, Ints]]] = defaultdict(deque)  # times, block, rows
         self._ledgers: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
-        self._numbers: dict[tuple[str, int], set[int]] = {}
+        self._numbers: defaultdict[str, dict[int, tuple[int, ...]]] = defaultdict(dict)  # by the time of the draw
 
     def add(self, estimates: Estimates) -> None:
-        for _, rows in by_asset(numbered(estimates.asset)[1]):
-            pieces = self._steps[estimates.asset[rows[0]]]
-            pieces.append((int(estimates.time[rows[0]]), int(estimates.time[rows[-1]]), estimates, rows))
-            while pieces[0][1] < pieces[-1][0] - self._keep:
-                pieces.popleft()
+        if self._unfiled and self._unfiled[-1].recipe[0] != estimates.recipe[0]:
+            self._file()
+        self._unfiled.append(estimates)
+        self._unfiled_rows += len(estimates)
+        self._unfiled_from = min(self._unfiled_from, estimates.time.item(estimates.time.argmin()))
+        if len(self._unfiled) == FILED_BLOCKS or self._unfiled_rows >= FILED_ROWS:
+            self._file()
 
     def steps(self, asset: str, start: int, end: int) -> list[Estimates]:
+        if self._unfiled and end >= self._unfiled_from:
+            self._file()
         found = []
-        for first, last, estimates, rows in reversed(self._steps.get(asset, ())):
-            if last < start:
+        for times, estimates, rows in reversed(self._steps.get(asset, ())):
+            if times[-1] < start:
                 break
-            if first <= end:
-                times = estimates.time[rows]
-                found.append(estimates[rows[(start <= times) & (times <= end)]])
-        return [piece for piece in reversed(found) if len(piece)]
+            if times[0] <= end and len(own := rows[times.searchsorted(start) : times.searchsorted(end, "right")]):
+                found.append(estimates[own])
+        return found[::-1]
 
     def enter(self, entry: Entry) -> None:
-        self._ledgers[entry.asset][entry.number] = entry
-        self._numbers.setdefault((entry.asset, entry.drawn), set()).add(entry.number)
+        entries, numbers = self._ledgers[entry.asset], self._numbers[entry.asset]
+        if entry.number not in entries:
+            numbers[entry.drawn] = (*numbers.get(entry.drawn, ()), entry.number)
+        entries[entry.number] = entry
 
     def ledger(self, asset: str, drawn: int | None = None) -> list[Entry]:
         entries = self._ledgers[asset]
-        return [entries[n] for n in sorted(entries if drawn is None else self._numbers.get((asset, drawn), ()))]
+        return [entries[n] for n in sorted(entries if drawn is None else self._numbers[asset].get(drawn, ()))]
+
+    def _file(self) -> None:
+        """Small blocks are joined before they are sorted by asset, since each costs as much as ten rows to keep."""
+        estimates = Estimates.join(self._unfiled)
+        self._unfiled, self._unfiled_rows, self._unfiled_from = [], 0, -NEVER
+        for _, rows in by_asset(numbered(estimates.asset)[1]):
+            pieces, times = self._steps[estimates.asset[rows[0]]], estimates.time[rows]
+            pieces.append((times, estimates, rows))
+            while pieces[0][0][-1] < times[0] - self._keep:
+                pieces.popleft()
+
+
+class SampledHistory(MemoryHistory):
+    """For a replay, which knows its lab results beforehand. It keeps only the steps that they may be paired with."""
+
+    def __init__(self, lab: Sequence[LabResult], reach: int) -> None:
+        super().__init__(keep=-NEVER)
+        self._reach = reach
+        self._slots, slots = numbered(np.array([result.asset for result in lab], object))
+        # Complex numbers sort by their real part first, so one search serves all assets.
+        self._draws = np.sort(np.append(slots + 1j * np.array([result.drawn for result in lab]), len(lab)))
+
+    def add(self, estimates: Estimates) -> None:
+        slots = np.fromiter(map(self._slots.get, estimates.asset.tolist(), repeat(-1)), float, len(estimates))
+        draws = self._draws[self._draws.searchsorted(slots + 1j * estimates.time)]
+        if len(rows := ((draws.real == slots) & (draws.imag - estimates.time < self._reach)).nonzero()[0]):
+            super().add(estimates[rows])

@@ -1,22 +1,27 @@
 """Lab results on their way to the ledger: when each applies, which step it belongs to, and what it changes."""
 
 import math
-from bisect import insort
+from bisect import bisect_right, insort
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cache
+from operator import itemgetter
 
-from softsensor.arrays import Ints
-from softsensor.correction.corrector import Corrector
+import numpy as np
+
+from softsensor.arrays import Floats, Ints, PerAsset
+from softsensor.correction.corrector import Block, Corrector
 from softsensor.correction.ledger import Entry, Pairing, State
 from softsensor.engine.history import History
 from softsensor.engine.recipes import Remade, recipe_of
-from softsensor.events import Estimates, LabResult
+from softsensor.events import LabResult
 from softsensor.packing import storable
 from softsensor.settings.sensor import Sensor
 from softsensor.signals.conditioning import Profile
-from softsensor.times import format_duration, format_time
+from softsensor.times import NEVER, format_duration, format_time
 
 MOST_WAITING = 100_000
+NOTHING_DUE = -NEVER
 
 
 @storable
@@ -30,9 +35,9 @@ class Queue:
 class Fresh:
     """One asset's steps in a block that history does not hold yet."""
 
-    estimates: Estimates
+    block: Block
     rows: Ints
-    times: Ints
+    times: list[int]
 
 
 class LabDesk:
@@ -40,48 +45,55 @@ class LabDesk:
         self._sensor, self._profile, self._corrector, self._history = sensor, profile, corrector, history
         self._period, self._recipe = sensor.period or 1, recipe_of(sensor, profile)
         self._reach = sensor.pairing_reach(profile.pause)
-        self.queues: dict[int, Queue] = {}
-        self.waiting: set[int] = set()
+        self.queues: defaultdict[int, Queue] = defaultdict(Queue)
+        self.due = PerAsset(np.array(NOTHING_DUE))  # the step from which the first waiting result applies
         self.changed: set[int] = set()
         self.answers: list[Entry] = []
 
     def receive(self, slot: int, result: LabResult, open_step: int) -> None:
-        queue = self.queues.setdefault(slot, Queue())
+        queue = self.queues[slot]
         due = max(open_step, result.drawn + 1, result.reported or result.drawn)
         due = -(-due // self._period) * self._period
         if result.action != "add":
             due = max([due, *(step for step, other in queue.waiting if other.drawn == result.drawn)])
         if len(queue.waiting) >= MOST_WAITING:
             return self._answer(result, due, "refused", f"{MOST_WAITING:,} results are already waiting for readings")
-        insort(queue.waiting, (due, result), key=lambda item: item[0])
-        self.waiting.add(slot)
+        insort(queue.waiting, (due, result), key=itemgetter(0))
+        self.resume(slot, queue)
         self.changed.add(slot)
         if due > open_step:
             self._answer(result, due, "waiting", "it applies once the readings have reached its time")
         return None
 
-    def next_due(self, slot: int) -> int | None:
-        return self.queues[slot].waiting[0][0] if slot in self.waiting else None
+    def resume(self, slot: int, queue: Queue) -> None:
+        """Go on with this queue."""
+        self.queues[slot], self.due.rows[slot] = queue, queue.waiting[0][0] if queue.waiting else NOTHING_DUE
+
+    def next_due(self, slot: int) -> int:
+        return int(self.due.rows.item(slot))
 
     def apply_next(self, slot: int, fresh: Fresh | None = None) -> None:
         queue = self.queues[slot]
         due, result = queue.waiting.pop(0)
-        if not queue.waiting:
-            self.waiting.discard(slot)
+        self.resume(slot, queue)
         self.changed.add(slot)
         same_draw = self._history.ledger(result.asset, result.drawn)
         if result.action != "add":
             return self._revise(slot, result, due, same_draw)
-        if any(result.value in (entry.value, *(value for _, value in entry.earlier)) for entry in same_draw):
+        if same_draw and any(
+            result.value in (entry.value, *(value for _, value in entry.earlier)) for entry in same_draw
+        ):
             return self._answer(result, due, "duplicate", "the ledger already has it")
 
         queue.entries += 1
-        step, note = self._pair(result, due, fresh)
-        entry = Entry(result.asset, queue.entries, result.drawn, due, result.value, "unused", note, step)
+        step, outputs, note = self._pair(result, due, fresh)
+        entry = Entry(
+            result.asset, queue.entries, result.drawn, due, result.value, "unused" if note else "used", note, step
+        )
         entries = [entry]
-        if step and step.recipe == self._recipe:
+        if step and not note:
             learned = self._corrector.learned.get(slot) or self._corrector.learner.start()
-            entries = self._corrector.learner.take(learned, entry, step)
+            entries = self._corrector.learner.take(learned, entry, step, outputs)
             self._corrector.install(slot, learned)
         for entry in entries:
             self._history.enter(entry)
@@ -99,7 +111,7 @@ class LabDesk:
             if step and step.recipe != self._recipe and until:
                 step = self._with_features(step, remade())
             if step and step.recipe == self._recipe and entry.state != "withdrawn":
-                taken = self._corrector.learner.take(learned, replace(entry, step=step), step)
+                taken = self._corrector.learner.take(learned, replace(entry, step=step, state="used", note=""), step)
                 folded |= {one.number: one for one in taken}
         for number, entry in folded.items():
             before = ledger[number]
@@ -129,30 +141,29 @@ class LabDesk:
         self.answers += [one for one in self._history.ledger(entry.asset, entry.drawn) if one.number == entry.number]
         return None
 
-    def _pair(self, result: LabResult, due: int, fresh: Fresh | None) -> tuple[Pairing | None, str]:
-        if due - result.drawn > self._sensor.lab.longest_delay + self._period:
-            return None, f"it came later than lab.longest_delay, {format_duration(self._sensor.lab.longest_delay)}"
+    def _pair(self, result: LabResult, due: int, fresh: Fresh | None) -> tuple[Pairing | None, Floats | None, str]:
+        """The step of the draw, the model's outputs there if they are at hand, and why it cannot be used, if so."""
+        if due - result.drawn > (longest := self._sensor.lab.longest_delay) + self._period:
+            return None, None, f"it came later than lab.longest_delay, {format_duration(longest)}"
         start = result.drawn - self._reach + 1
-        block, at = None, -1
+        out, outputs, at = None, None, -1
         if fresh and fresh.times[0] <= result.drawn:
-            block, at = fresh.estimates, fresh.rows[fresh.times.searchsorted(result.drawn, "right") - 1]
+            at = fresh.rows.item(bisect_right(fresh.times, result.drawn) - 1)
+            out, outputs = fresh.block.estimates, fresh.block.outputs[at]
         elif pieces := self._history.steps(result.asset, start, result.drawn):
-            block = pieces[-1]
-        if block is None or block.time[at] < start:
-            return None, "there was no estimate when it was drawn"
-        if result.batch and block.batch[at] and result.batch != block.batch[at]:
-            return None, f"it names batch {result.batch!r}, but {block.batch[at]!r} was running when it was drawn"
+            out = pieces[-1]
+        if out is None or (time := out.time.item(at)) < start:
+            return None, None, "there was no estimate when it was drawn"
+        if (batch := out.batch[at]) and result.batch and result.batch != batch:
+            return None, None, f"it names batch {result.batch!r}, but {batch!r} was running when it was drawn"
         step = Pairing(
-            int(block.time[at]), block.batch[at], int(block.batch_start[at]),
-            block.inputs[at].copy(), block.features[at].copy(), int(block.recipe[at]),
-            bool(block.usable[at]), bool(block.unfamiliar[at]), block.model[at],
-            *(float(column[at]) for column in (block.value, block.raw, block.spread, block.last_lab)),
+            time, batch, out.batch_start.item(at), out.inputs[at].copy(), out.features[at].copy(), out.recipe.item(at),
+            out.usable.item(at), out.unfamiliar.item(at), out.model[at],
+            out.value.item(at), out.raw.item(at), out.spread.item(at), out.last_lab.item(at),
         )  # fmt: skip
         if step.recipe != self._recipe:
-            step = self._with_features(
-                step, Remade(self._sensor, self._profile, self._history, result.asset, step.time)
-            )
-        return step, "it was drawn under a model with other inputs"
+            step = self._with_features(step, Remade(self._sensor, self._profile, self._history, result.asset, time))
+        return step, outputs, "" if step.recipe == self._recipe else "it was drawn under a model with other inputs"
 
     def _with_features(self, step: Pairing, remade: Remade) -> Pairing:
         row = remade.row(step.time)

@@ -1,5 +1,6 @@
 """One sensor over all its assets."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from softsensor.arrays import Bools, Ints, PerAsset, Texts
+from softsensor.arrays import Bools, Ints, PerAsset, Texts, by_asset
 from softsensor.correction import scoring
-from softsensor.correction.corrector import Block, Corrector, needs_retraining
+from softsensor.correction.corrector import Block, Corrector
 from softsensor.correction.learning import Learner
 from softsensor.correction.ledger import Entry
-from softsensor.engine.history import History, MemoryHistory, by_asset
-from softsensor.engine.lab import Fresh, LabDesk
+from softsensor.engine.history import History, MemoryHistory
+from softsensor.engine.lab import NOTHING_DUE, Fresh, LabDesk
 from softsensor.engine.recipes import recipe_of
 from softsensor.engine.remaining import Remaining
 from softsensor.engine.status import Judge
@@ -103,22 +104,22 @@ class SensorEngine:
                     self.refused.update(+Counter(too_many_assets=int((slots == TOO_MANY).sum())))
                     event, slots = event[slots >= 0], slots[slots >= 0]
                 self.changed.rows[slots] = True
-                return self._estimate(self.aligner.feed(slots, event))
+                return self._advance(slots, self.aligner.feed(slots, event))
             case Tick():
-                return self._estimate(self.aligner.tick(event.time), event.listening_since)
+                return self._advance(np.arange(len(self.assets)), self.aligner.tick(event.time), event.listening_since)
             case LabResult():
                 if (slot := self.slot(event.asset)) == TOO_MANY:
                     self.refused["too_many_assets"] += 1
                 elif slot != FOREIGN:
-                    self.desk.receive(slot, event, int(self.aligner.clocks.rows["open"][slot]))
-                    self._apply_due(slot)
+                    self.desk.receive(slot, event, open_step := self.aligner.clocks.rows["open"].item(slot))
+                    self._apply_due(slot, open_step)
                 return self._nothing
 
     def finish(self) -> Estimates:
         """Close the open steps and take in every waiting lab result, as at the end of a file."""
-        estimates = self._estimate(self.aligner.finish())
-        while self.desk.waiting:
-            self.desk.apply_next(min(self.desk.waiting))
+        estimates = self._estimate(self.aligner.finish(), NEVER)
+        for slot in range(len(self.assets)):
+            self._apply_due(slot, NOTHING_DUE - 1)
         return estimates
 
     def answers(self) -> list[Entry]:
@@ -132,7 +133,7 @@ class SensorEngine:
         return Standing(
             scoring.scorecard(learned.outcomes),
             len(learned.outcomes),
-            self.trained.target.validated and needs_retraining(learned),
+            scoring.verdict(learned.outcomes, self.trained.target.validated)[1],
             [part for part, on in (("bias", learned.corrects), ("model", learned.adapts)) if not on],
             learned.held,
             [result for _, result in queue.waiting] if queue else [],
@@ -158,6 +159,7 @@ class SensorEngine:
                 *self.conditioner.state,
                 *self.corrector.state,
                 self.remaining.state,
+                self.desk.due,
                 self.changed,
                 self._names,
             ):
@@ -172,62 +174,69 @@ class SensorEngine:
         except KeyError:
             return np.fromiter(map(self.slot, names), np.int64, len(names))
 
-    def _estimate(self, steps: Steps, listening_since: int = NEVER) -> Estimates:
-        estimates = self._nothing
+    def _advance(self, slots: Ints, steps: Steps, listening_since: int = NEVER) -> Estimates:
+        """Estimate the steps, then take in the results that the clocks of `slots` have reached."""
+        estimates, open_steps = self._estimate(steps, listening_since), self.aligner.clocks.rows["open"]
+        for slot in sorted(set(slots[self.desk.due.rows[slots] <= open_steps[slots]].tolist())):
+            self._apply_due(slot, open_steps.item(slot))
+        return estimates
+
+    def _estimate(self, steps: Steps, listening_since: int) -> Estimates:
         self.changed.rows[steps.slot] = True
-        if len(steps.time) and len((rows := self.conditioner(steps)).features):
-            estimates, model = self._blank(rows), self.trained.model
-            outputs, stray = model.evaluate_in_threads(rows.features), np.full(len(estimates), -1)
-            block = Block(estimates, rows.steps.slot, outputs, rows.checked, rows.flags, stray)
-            block.outputs[self._judge.worthless(rows.checked) | np.isnan(rows.features).any(axis=1)] = np.nan
-            if listening_since != NEVER:
-                block.flags[self.aligner.clocks.rows["arrived"][block.slots] < listening_since] |= UNHEARD
-            self._correct(block)
-            if isinstance(model, Classifier):
-                estimates.label[:] = np.array(model.classes, object)[np.nan_to_num(block.outputs[:, 0]).astype(int)]
-                estimates.score[:], estimates.lower[:], estimates.upper[:] = block.outputs[:, 1], np.nan, np.nan
-            self._judge(block)
-            self.remaining(estimates, block.slots, rows.elapsed)
-            self.history.add(estimates)
-        for slot in sorted(self.desk.waiting):
-            self._apply_due(slot)
+        if not len(steps.time) or not len((rows := self.conditioner(steps)).features):
+            return self._nothing
+        estimates, model = self._blank(rows), self.trained.model
+        outputs, stray = model.evaluate_in_threads(rows.features), np.full(len(estimates), -1)
+        block = Block(estimates, rows.steps.slot, outputs, rows.checked, rows.flags, stray)
+        self._judge.screen(block)
+        if listening_since != NEVER:
+            block.flags[self.aligner.clocks.rows["arrived"][block.slots] < listening_since] |= UNHEARD
+        self._correct(block)
+        if isinstance(model, Classifier):
+            estimates.label[:] = np.array(model.classes, object)[np.nan_to_num(block.outputs[:, 0]).astype(int)]
+            estimates.score[:], estimates.lower[:], estimates.upper[:] = block.outputs[:, 1], np.nan, np.nan
+        self._judge(block)
+        self.remaining(estimates, block.slots, rows.elapsed)
+        self.history.add(estimates)
         return estimates
 
     def _correct(self, block: Block) -> None:
-        """Assets with no result due go in one call. The others' rows are cut where each result applies."""
-        interrupted = np.isin(block.slots, list(self.desk.waiting)) if self.desk.waiting else block.slots < 0
-        self.corrector.correct(block, np.flatnonzero(~interrupted))
-        others = np.flatnonzero(interrupted)
-        for slot, own in by_asset(block.slots[others]):
-            fresh, done = Fresh(block.estimates, others[own], block.estimates.time[others[own]]), 0
-            while (due := self.desk.next_due(slot)) is not None and due <= fresh.times[-1]:
-                if (cut := int(fresh.times.searchsorted(due))) > done:
-                    self.corrector.correct(block, fresh.rows[done:cut])
-                    done = cut
+        """Rows before their asset's next result go in one call. The others are cut where each result applies."""
+        early = block.estimates.time < self.desk.due.rows[block.slots]
+        self.corrector.correct(block, rows := early.nonzero()[0])
+        if len(rows) == len(early):
+            return
+        interrupted = np.isin(block.slots, block.slots[~early]).nonzero()[0]
+        for slot, own in by_asset(block.slots[interrupted]):
+            rows = interrupted[own]
+            fresh = Fresh(block, rows, block.estimates.time[rows].tolist())
+            done = bisect_left(fresh.times, self.desk.next_due(slot))
+            while done < len(rows):
                 self.desk.apply_next(slot, fresh)
-            self.corrector.correct(block, fresh.rows[done:])
+                if (cut := bisect_left(fresh.times, self.desk.next_due(slot), done)) > done:
+                    self.corrector.correct(block, rows[done:cut])
+                    done = cut
 
-    def _apply_due(self, slot: int) -> None:
-        while (due := self.desk.next_due(slot)) is not None and due <= self.aligner.clocks.rows["open"][slot]:
+    def _apply_due(self, slot: int, until: int) -> None:
+        while self.desk.next_due(slot) <= until:
             self.desk.apply_next(slot)
 
     def _blank(self, rows: Conditioned) -> Estimates:
         steps, checked, count = rows.steps, rows.checked, len(rows.features)
 
-        def text(value: str) -> Texts:
-            return np.array([value], object).repeat(count)
-
         numbers: dict[str, Any] = dict(zip(_NUMBERS, np.full((len(_NUMBERS), count), np.nan), strict=True))
-        names = self.aligner.batch_names
+        batch, reason, label, model = np.array([[""], [""], [""], [self.trained.version]], object).repeat(count, axis=1)
+        if self.sensor.batch:
+            batch[:] = np.fromiter(map(self.aligner.batch_names.__getitem__, steps.batch.tolist()), object, count)
         return Estimates(
             time=steps.time,
             asset=self._names.rows[steps.slot],
-            batch=np.array([names[code] for code in steps.batch.tolist()], object) if self.sensor.batch else text(""),
+            batch=batch,
             **numbers,
             status=np.zeros(count, np.int64),
-            reason=text(""),
-            model=text(self.trained.version),
-            label=text(""),
+            reason=reason,
+            model=model,
+            label=label,
             t2=checked.t2,
             spe=checked.spe,
             inputs=steps.values,

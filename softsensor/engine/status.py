@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from softsensor.arrays import Bools
+from softsensor.arrays import Bools, Floats, Ints, kernel
 from softsensor.correction.corrector import Block
 from softsensor.correction.learning import Target
-from softsensor.events import BAD, UNCERTAIN
+from softsensor.events import BAD, GOOD, UNCERTAIN
 from softsensor.signals import health
 from softsensor.signals.flags import CLOSE_CALL, CONFIRMED, DOUBTED_TOTALS, NEGATIVE, REASONS, UNDEFINED, WORTHLESS
 from softsensor.wording import listed
@@ -18,30 +18,21 @@ class Judge:
         self._channels, self._features, self._target = channels, features, target
         self._reason = lru_cache(1024)(self._word)
 
-    def worthless(self, checked: health.Checked) -> Bools:
-        """Most inputs have failed, or rebuilding them costs as much as knowing nothing."""
-        return (2 * checked.failed > len(self._channels)) | (checked.doubt > self._target.deviation**2)
+    def screen(self, block: Block) -> None:
+        """Before correcting, take away the model's outputs where they mean nothing."""
+        checked, limits = block.checked, (len(self._channels), self._target.deviation**2)
+        _screen(checked.failed, checked.doubt, *limits, block.estimates.features, block.outputs, block.flags)
 
     def __call__(self, block: Block) -> None:
-        out, flags, checked = block.estimates, block.flags, block.checked
-        worthless = self.worthless(checked)
-        flags |= np.where(worthless, WORTHLESS, UNDEFINED * ~np.isfinite(out.raw + out.bias))
-        flags |= CLOSE_CALL * (out.score < 0.5)
-        if self._target.lowest >= 0:
-            flags |= NEGATIVE * (out.value < 0)
-        confirmed = flags & CONFIRMED != 0
-        flags[confirmed] &= ~DOUBTED_TOTALS
-        unfamiliar = out.unfamiliar & ~confirmed
-        block.stray[unfamiliar] = -1  # naming the inputs says more
-        doubtful = (flags & ~CONFIRMED != 0) | (checked.failed > 0) | unfamiliar | (block.stray >= 0)
-        if not doubtful.any():
-            return
-        rows = np.flatnonzero(doubtful)
-        out.reason[rows] = [self._reason(int(flags[i]), checked.faults[i].tobytes(), int(block.stray[i])) for i in rows]
-        bad = flags & (UNDEFINED | WORTHLESS) != 0
-        out.status[rows], out.status[bad], out.label[bad] = UNCERTAIN, BAD, ""
-        for column in (out.value, out.lower, out.upper, out.raw, out.bias, out.score):
-            column[bad] = np.nan
+        out = block.estimates
+        if _judge(
+            block.checked.failed, out.unfamiliar, self._target.lowest >= 0, block.flags, block.stray,
+            out.status, out.value, out.lower, out.upper, out.raw, out.bias, out.score,
+        ):  # fmt: skip
+            rows = out.status.nonzero()[0]
+            faults = block.checked.faults[rows].view(f"V{len(self._channels)}")[:, 0]  # each row as bytes
+            reasons = map(self._reason, block.flags[rows].tolist(), faults.tolist(), block.stray[rows].tolist())
+            out.reason[rows], out.label[out.status == BAD] = np.fromiter(reasons, object, len(rows)), ""
 
     def _word(self, flags: int, faults: bytes, stray: int) -> str:
         reasons = []
@@ -53,3 +44,41 @@ class Judge:
         if stray >= 0:
             reasons.append(f"{self._features[stray]} outside the training range")
         return "; ".join(reasons + [text for flag, text in REASONS.items() if flags & flag])
+
+
+@kernel
+def _screen(
+    failed: Ints, doubt: Floats, channels: int, variance: float, features: Floats, outputs: Floats, flags: Ints
+) -> None:
+    for i in range(len(flags)):
+        # Most inputs have failed, or rebuilding them costs as much as knowing nothing.
+        void = 2 * failed[i] > channels or doubt[i] > variance
+        flags[i] |= WORTHLESS * void
+        for k in range(features.shape[1]):
+            void |= np.isnan(features[i, k])
+        for k in range(outputs.shape[1] if void else 0):
+            outputs[i, k] = np.nan
+
+
+@kernel
+def _judge(
+    failed: Ints, unfamiliar: Bools, never_negative: bool, flags: Ints, stray: Ints,
+    status: Ints, value: Floats, lower: Floats, upper: Floats, raw: Floats, bias: Floats, score: Floats,
+) -> bool:  # fmt: skip
+    """Returns whether any row is less than good."""
+    any_doubt = False
+    for i in range(len(flags)):
+        flags[i] |= UNDEFINED * (not flags[i] & WORTHLESS and not np.isfinite(raw[i] + bias[i]))
+        flags[i] |= CLOSE_CALL * (score[i] < 0.5) + NEGATIVE * (never_negative and value[i] < 0)
+        strange = unfamiliar[i] and not flags[i] & CONFIRMED
+        if flags[i] & CONFIRMED:
+            flags[i] &= ~DOUBTED_TOTALS
+        if strange:
+            stray[i] = -1  # naming the inputs says more
+        if flags[i] & (UNDEFINED | WORTHLESS):
+            status[i] = BAD
+            value[i] = lower[i] = upper[i] = raw[i] = bias[i] = score[i] = np.nan
+        elif flags[i] & ~CONFIRMED or failed[i] or strange or stray[i] >= 0:
+            status[i] = UNCERTAIN
+        any_doubt |= status[i] != GOOD
+    return any_doubt

@@ -10,6 +10,7 @@ import numpy as np
 from softsensor.arrays import Floats
 
 ROWS_PER_THREAD = 5000
+CORES = os.cpu_count() or 1
 
 
 class Model(ABC):
@@ -22,7 +23,7 @@ class Model(ABC):
         """
 
     def evaluate_in_threads(self, rows: Floats) -> Floats:
-        if (shares := min(len(rows) // ROWS_PER_THREAD, os.cpu_count() or 1)) < 2:
+        if (shares := min(len(rows) // ROWS_PER_THREAD, CORES)) < 2:
             return self.evaluate(rows)
         with ThreadPoolExecutor(shares) as threads:
             return np.concatenate(list(threads.map(self.evaluate, np.array_split(rows, shares))))

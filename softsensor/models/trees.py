@@ -39,18 +39,21 @@ def _walk(
     out = np.empty((len(rows), 1))
     at = np.empty(walking[0], NODE)
     for i in range(len(rows)):
-        row = rows[i]
+        row, total = rows[i], base
         for tree in range(len(at)):
-            at[tree] = tree
-        for trees in walking:
+            at[tree] = _child(NODE(tree), row, feature, threshold, left)
+        for trees in walking[1:-1]:
             for tree in range(trees):
-                node = at[tree]
-                at[tree] = left[node] + NODE(row[feature[node]] > threshold[node])
-        total = base
-        for node in at:
-            total += value[node]
+                at[tree] = _child(at[tree], row, feature, threshold, left)
+        for node in at:  # the last level hides the wait for each addition
+            total += value[_child(node, row, feature, threshold, left)]
         for reading in row:
             if math.isnan(reading):
                 total = np.nan
         out[i, 0] = total
     return out
+
+
+@kernel
+def _child(node: NODE, row: Floats, feature: Nodes, threshold: Floats, left: Nodes) -> NODE:
+    return NODE(left[node] + (row[feature[node]] > threshold[node]))

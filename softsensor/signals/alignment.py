@@ -68,8 +68,9 @@ class Aligner:
             self._forget_finished_batches()
             names = readings.batch.tolist()
             codes = {name: self._code(name) for name in set(names)}
-            rows["batch"], rows["start"] = [codes[name] for name in names], readings.batch_start
-        return self._run(rows, np.require(readings.values, float, ["C", "W"]))
+            rows["batch"] = np.fromiter(map(codes.__getitem__, names), np.int64, len(names))
+            rows["start"] = readings.batch_start
+        return self._run(rows, np.array(readings.values, float, order="C"))
 
     def paced(self) -> Bools:
         """The assets whose steps a tick may close."""
@@ -129,7 +130,8 @@ class Aligner:
                 break
             steps, means, ages = (np.concatenate([out, out]) for out in (steps, means, ages))
         *refused, made = counts.tolist()
-        self.refused.update({cause: count for cause, count in zip(REFUSALS, refused, strict=True) if count})
+        if any(refused):
+            self.refused += Counter(dict(zip(REFUSALS, refused, strict=True)))
         slot, time, batch, start, origin = steps[:made].view(np.int64).reshape(made, 5).T.copy()
         return Steps(slot, time, batch, start, origin, means[:made], ages[:made])
 

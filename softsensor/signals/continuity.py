@@ -65,11 +65,14 @@ class Continuity:
         self, steps: Steps, sequence: Sequence, checked: Checked, program: Program, starts: BatchStarts, error: float
     ) -> Ints:
         """`error` is the sensor's usual one, beside which a rebuilt reading may be too small a matter to remember."""
-        unseen = sequence.first & (steps.origin == START_GIVEN) & program.uses_totals
-        cold = sequence.first & ((steps.origin == START_GIVEN) | (not self._batches))
-        for i in np.flatnonzero(sequence.first) if self._batches else ():
-            if steps.origin[i] in (START_UNSEEN, START_FALSE):
-                cold[i] = steps.origin[i] == START_FALSE or not starts.resemble(checked.values[i])
+        unseen, cold = np.zeros(len(steps.time), bool), np.zeros(len(steps.time), bool)
+        for i in sequence.first.nonzero()[0].tolist():
+            if (origin := steps.origin[i]) == START_GIVEN:
+                cold[i], unseen[i] = True, program.uses_totals
+            elif not self._batches:
+                cold[i] = True
+            elif origin in (START_UNSEEN, START_FALSE):
+                cold[i] = origin == START_FALSE or not starts.resemble(checked.values[i])
                 unseen[i] = cold[i] and (program.uses_age or program.uses_totals)
         return _flags(
             self.state.rows, steps.slot, sequence.first, sequence.skipped, unseen, cold,
