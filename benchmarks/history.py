@@ -15,11 +15,18 @@ INPUTS = ["a", "b", "c", "d", "e"]
 TREES = {"kind": "gbrt", "n_estimators": 600, "learning_rate": 0.0125, "min_samples_split": 13, "min_samples_leaf": 6}
 SOFTSENSOR = [sys.executable, "-m", "softsensor"]
 LAUNCHER = """
-import resource, subprocess, sys, time
-began = time.monotonic()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+import contextlib, glob, os, resource, subprocess, sys, threading, time
+def watch():  # temporary files have no name, but show among the open ones
+    while not time.sleep(0.2):
+        with contextlib.suppress(OSError):
+            files = map(os.stat, glob.glob(f"/proc/{child.pid}/fd/*"))
+            spooled.append(sum(file.st_size for file in files if not file.st_nlink))
+began, spooled = time.monotonic(), [0]
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+threading.Thread(target=watch, daemon=True).start()
+assert child.wait() == 0
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+print(time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6, max(spooled) / 1e6)
 """
 
 
@@ -27,6 +34,7 @@ class Cost(NamedTuple):
     wall: float
     cpu: float
     megabytes: float
+    spooled: float  # MB of temporary files
 
 
 def measured(*command: object, cwd: Path) -> Cost:
@@ -48,9 +56,10 @@ def plant(rows: int, lab_every: int, seed: int, first: int = 0) -> tuple[pl.Data
 
 
 def write(folder: Path, name: str, data: pl.DataFrame, lab: pl.DataFrame) -> list[str]:
-    """Returns the words that name the files to a command."""
+    """Adds to the files, and returns the words that name them to a command."""
     for table, file in ((data, f"{name}.csv"), (lab, f"{name}_lab.csv")):
-        table.write_csv(folder / file, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+        with (folder / file).open("ab") as stream:
+            table.write_csv(stream, include_header=not stream.tell(), datetime_format="%Y-%m-%dT%H:%M:%SZ")
     return [f"{name}.csv", "--lab", f"{name}_lab.csv"]
 
 

@@ -29,22 +29,22 @@ def file_to_file(folder: Path) -> None:
     labelled, parameters = data.join(lab, on="time"), {key: value for key, value in TREES.items() if key != "kind"}
     trees = GradientBoostingRegressor(**parameters, random_state=0).fit(labelled[INPUTS].to_numpy(), labelled["y"])
     joblib.dump(trees, folder / "trees.joblib")
-    peer = [sys.executable, Path(__file__).with_name("replay_peer.py"), "trees.joblib", "big.csv", "big_lab.csv"]
+    peer = [sys.executable, Path(__file__).with_name("replay_peer.py"), "trees.joblib"]
 
     print(f"Replay of {ROWS:,} rows with 600 trees, file to file; medians of {ROUNDS}")
     for every in (720, 24):
-        files = write(folder, "big", *plant(ROWS, every, seed=2))
+        files = write(folder, f"every{every}", *plant(ROWS, every, seed=2))
         commands = {
             "softsensor": [*SOFTSENSOR, "replay", config, *files, "--out", "ours.csv"],
-            "pandas": [*peer, "peer.csv"],
+            "pandas": [*peer, files[0], files[-1], "peer.csv"],
         }
         rounds = [[measured(*command, cwd=folder) for command in commands.values()] for _ in range(ROUNDS)]
         costs = np.median(rounds, axis=0)
         ours, theirs = (pl.read_csv(folder / name, columns=["raw"])["raw"] for name in ("ours.csv", "peer.csv"))
         assert len(ours) == ROWS and (ours - theirs).abs().median() < 1e-9, "the two must run the same trees"
-        by_clock, by_cpu, _ = costs[1] / costs[0]
+        by_clock, by_cpu = costs[1, :2] / costs[0, :2]
         print(f"  a lab result every {every} rows: {by_clock:.1f}x by the clock, {by_cpu:.1f}x by CPU")
-        for name, (wall, cpu, megabytes) in zip(commands, costs, strict=True):
+        for name, (wall, cpu, megabytes, _) in zip(commands, costs, strict=True):
             print(f"    {name:11} {wall:5.1f} s, {cpu:5.1f} CPU-s, {megabytes:4.0f} MB")
 
 

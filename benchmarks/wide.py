@@ -16,14 +16,15 @@ DAY = 86_400
 
 def train_and_replay(folder: Path, what: str, config: Path, files: list[str]) -> None:
     for command, options in (("train", []), ("replay", ["--out", "out.csv", "--report", "out.html"])):
-        wall, cpu, megabytes = measured(*SOFTSENSOR, command, config, *files, *options, cwd=folder)
-        print(f"{command:6} {what:32} {wall:6.1f} s {cpu:6.1f} CPU-s {megabytes:6.0f} MB", flush=True)
+        wall, cpu, memory, spooled = measured(*SOFTSENSOR, command, config, *files, *options, cwd=folder)
+        used = f"{wall:6.1f} s {cpu:6.1f} CPU-s {memory:6.0f} MB, and {spooled:5.0f} MB of temporary files"
+        print(f"{command:6} {what:32} {used}", flush=True)
 
 
 def long_history(folder: Path, days: int) -> None:
-    files = []
+    """In one file."""
     for first in range(0, days, 30):
-        files += write(folder, f"day{first}", *plant(min(30, days - first) * DAY, 3600, first, first * DAY))
+        files = write(folder, "log", *plant(min(30, days - first) * DAY, 3600, first, first * DAY))
     train_and_replay(folder, f"{days} days of 1 s data, auto", configure(folder), files)
 
 
@@ -66,6 +67,6 @@ def main() -> None:
 
 
 def year() -> None:
-    """It needs about 20 GB of memory and 8 GB of disk."""
+    """It needs about 15 GB of disk."""
     with TemporaryDirectory() as folder:
         long_history(Path(folder), 365)
