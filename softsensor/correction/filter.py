@@ -52,11 +52,9 @@ class BiasFilter:
         """The bias of one row, and the variance of its corrected estimate."""
         return _expect(self._terms, self.noise, self.gain, state, float(time), float(batch), outputs)
 
-    def absorb(self, state: Floats, results: Floats) -> Floats:
-        """The state after a table of results in time order."""
-        state = state.copy()
-        _absorb(self._terms, self.noise, self.gain, state, np.ascontiguousarray(results))
-        return state
+    def absorb(self, state: Floats, results: Floats) -> None:
+        """Move the state on by a table of results in time order."""
+        _absorb(self._terms, self.noise, self.gain, state, results)
 
     def predict(self, states: Floats, slots: Ints, times: Ints, batches: Ints, outputs: Floats) -> Floats:
         """For each row, the bias and the variance of the corrected estimate, from the state in its slot."""

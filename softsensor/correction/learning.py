@@ -93,7 +93,7 @@ class Learner:
         outcomes, anchors = np.empty((0, scoring.SPREAD + 1)), np.empty((0, 0))
         state = self.filter.start()
         return Learned(
-            state, np.empty((0, 0)), state, np.empty(0), outcomes, anchors, self.bounds, line=self.trained_line
+            state, np.empty((0, 0)), state.copy(), np.empty(0), outcomes, anchors, self.bounds, line=self.trained_line
         )
 
     def line(self, learned: Learned) -> Floats | None:
@@ -182,14 +182,20 @@ class Learner:
         self._place(learned, step, entry.value, step.features if self._adaptive else outputs)
 
     def _place(self, learned: Learned, step: Pairing, value: float, basis: Floats) -> None:
-        """Put a result in the window, and run the filter over that again."""
-        results = window = _placed(learned.window, learned.settled, step.time, step.batch_start, float(value), basis)
-        if (line := self.line(learned)) is not None:
+        """Put a result in the window, and run the filter over as much of that as has changed."""
+        before, line = learned.window, self.line(learned)
+        results = window = _placed(before, learned.settled, step.time, step.batch_start, float(value), basis)
+        if line is not None:
             # The old residuals are stale once the model has moved, and would correct the same error twice.
             results = np.concatenate([window[:, :OUTPUTS], _along(line, window[:, OUTPUTS:])[:, None]], axis=1)
         if len(window) > WINDOW:
-            learned.settled = self.filter.absorb(learned.settled, results[:1])
-        learned.window, learned.state = window[-WINDOW:], self.filter.absorb(learned.settled, results[-WINDOW:])
+            self.filter.absorb(learned.settled, results[:1])
+        if line is None and len(before) and step.time > before.item(-1, TIME):
+            self.filter.absorb(learned.state, results[-1:])
+        else:
+            learned.state[:] = learned.settled
+            self.filter.absorb(learned.state, results[-WINDOW:])
+        learned.window = window[-WINDOW:]
 
     def _score(self, learned: Learned, entry: Entry, outputs: Floats) -> None:
         if outcome := self.outcome(entry, outputs.item(0)):

@@ -243,8 +243,9 @@ def _close(
             break
         if made == len(steps):
             return False
+        place = time // period % len(cells)
         for k in range(len(inputs)):
-            cell, channel = cells[time // period % len(cells), k], channels[k]
+            cell, channel = cells[place, k], channels[k]
             means[made, k] = channel["value"]
             if cell["time"] != NEVER:
                 if inputs[k]["last"] or cell["good"] <= 3 * cell["faulty"]:

@@ -25,6 +25,11 @@ def predict(bias, state, row):
     return bias.predict(state[None], np.zeros(1, np.int64), time, batch, row[None, OUTPUTS:].copy())[0]
 
 
+def absorbed(bias, table):
+    bias.absorb(state := bias.start(), table)
+    return state
+
+
 def test_the_filter_is_the_gaussian_process_that_it_describes():
     table = results()
     time, batch, raw = table[:, TIME], table[:, BATCH], table[:, OUTPUTS]
@@ -37,14 +42,14 @@ def test_the_filter_is_the_gaussian_process_that_it_describes():
     for known, at in [(5, 7), (18, 19), (20, 25), (29, 29)]:
         gains = np.linalg.solve(covariance[:known, :known], covariance[:known, at])
         expected = gains @ (table[:known, RESULT] - raw[:known]), covariance[at, at] - gains @ covariance[:known, at]
-        np.testing.assert_allclose(predict(FILTER, FILTER.absorb(FILTER.start(), table[:known]), table[at]), expected)
+        np.testing.assert_allclose(predict(FILTER, absorbed(FILTER, table[:known]), table[at]), expected)
 
 
 def test_a_backtest_knows_only_the_fed_results_that_have_arrived_for_the_same_asset():
     table, fed = results(), np.arange(30) % 3 == 0
     played = FILTER.backtest(np.vstack([table, table]), np.repeat([0, 1], 30), np.tile(fed, 2), delay=20)
     for row, first, second in zip(table, played[:30], played[30:], strict=True):
-        state = FILTER.absorb(FILTER.start(), table[fed & (table[:, TIME] + 20 <= row[TIME])])
+        state = absorbed(FILTER, table[fed & (table[:, TIME] + 20 <= row[TIME])])
         np.testing.assert_allclose([first, second], [predict(FILTER, state, row)] * 2)
 
 
@@ -56,11 +61,11 @@ def test_a_fixed_gain_is_the_exponential_correction():
     table, expected = results(10), 0.0
     for row in table:
         expected += 0.3 * (row[RESULT] - row[OUTPUTS] - expected)
-    np.testing.assert_allclose(predict(level(0.3), level(0.3).absorb(level().start(), table), table[-1])[0], expected)
+    np.testing.assert_allclose(predict(level(0.3), absorbed(level(0.3), table), table[-1])[0], expected)
 
 
 def test_a_sure_filter_ignores_one_wild_result_and_follows_a_run_of_them():
     sure, table = level(variance=1e-4), results(10)
     table[:, RESULT] = table[:, OUTPUTS] + np.where(np.arange(10) < 6, 0, 20)
-    once, run = (predict(sure, sure.absorb(sure.start(), table[:count]), table[-1])[0] for count in (7, 10))
+    once, run = (predict(sure, absorbed(sure, table[:count]), table[-1])[0] for count in (7, 10))
     assert abs(once) < 0.01 and abs(run - 20) < 0.5
