@@ -102,6 +102,8 @@ class SampledHistory(MemoryHistory):
 
     def add(self, estimates: Estimates) -> None:
         slots = np.fromiter(map(self._slots.get, estimates.asset.tolist(), repeat(-1)), float, len(estimates))
-        draws = self._draws[self._draws.searchsorted(slots + 1j * estimates.time)]
-        if len(rows := ((draws.real == slots) & (draws.imag - estimates.time < self._reach)).nonzero()[0]):
-            super().add(estimates[rows])
+        upcoming = self._draws.searchsorted(slots + 1j * estimates.time)
+        draws = self._draws[upcoming]
+        rows = ((draws.real == slots) & (draws.imag - estimates.time < self._reach)).nonzero()[0]
+        if last_before := dict(zip(upcoming[rows].tolist(), rows.tolist(), strict=True)):
+            super().add(estimates[np.sort([*last_before.values()])])

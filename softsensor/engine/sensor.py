@@ -76,6 +76,7 @@ class SensorEngine:
         self._names = PerAsset(np.array("", object))
         self._owns = lru_cache(MOST_ASSETS)(sensor.owns)
         self._judge = Judge(profile.channels, self.conditioner.features.names, trained.target)
+        self._texts = np.array([[""], [""], [""], [trained.version]], object)
         self._nothing = self._blank(self.conditioner(self.aligner.finish()))
 
     @property
@@ -100,7 +101,7 @@ class SensorEngine:
         match event:
             case Readings():
                 slots = self.slots(event.asset)
-                if (slots < 0).any():
+                if np.count_nonzero(slots < 0):
                     self.refused.update(+Counter(too_many_assets=int((slots == TOO_MANY).sum())))
                     event, slots = event[slots >= 0], slots[slots >= 0]
                 self.changed.rows[slots] = True
@@ -225,7 +226,7 @@ class SensorEngine:
         steps, checked, count = rows.steps, rows.checked, len(rows.features)
 
         numbers: dict[str, Any] = dict(zip(_NUMBERS, np.full((len(_NUMBERS), count), np.nan), strict=True))
-        batch, reason, label, model = np.array([[""], [""], [""], [self.trained.version]], object).repeat(count, axis=1)
+        batch, reason, label, model = self._texts.repeat(count, axis=1)
         if self.sensor.batch:
             batch[:] = np.fromiter(map(self.aligner.batch_names.__getitem__, steps.batch.tolist()), object, count)
         return Estimates(

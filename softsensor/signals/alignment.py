@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from softsensor.arrays import Bools, Floats, Ints, PerAsset, Records, record
 from softsensor.events import Readings
 from softsensor.settings.sensor import Input, Sensor
-from softsensor.signals.stepping import CELL, CHANNEL, CLOCK, ENDED, REFUSALS, ROW, STEP, UNNAMED, align
+from softsensor.signals.stepping import CELL, CHANNEL, CLOCK, ENDED, REFUSALS, ROW, STEP_COLUMNS, UNNAMED, align
 from softsensor.times import NEVER
 
 LONGEST_FILL = 1000  # steps
@@ -58,6 +59,7 @@ class Aligner:
         self.cells = PerAsset(CELL, sensor.longest_wait // self.period + 2, len(inputs))
         self.open_steps = [self._parked, self.channels]
         self.batch_names = {UNNAMED: "", ENDED: ""}
+        self._code = cache(self._name_batch)
         self.refused: Counter[str] = Counter()
 
     def feed(self, slots: Ints, readings: Readings) -> Steps:
@@ -66,9 +68,7 @@ class Aligner:
         rows["arrived"], rows["stamped"] = readings.arrived, readings.stamped
         if self._batches:
             self._forget_finished_batches()
-            names = readings.batch.tolist()
-            codes = {name: self._code(name) for name in set(names)}
-            rows["batch"] = np.fromiter(map(codes.__getitem__, names), np.int64, len(names))
+            rows["batch"] = np.fromiter(map(self._code, readings.batch.tolist()), np.int64, len(slots))
             rows["start"] = readings.batch_start
         return self._run(rows, np.array(readings.values, float, order="C"))
 
@@ -101,7 +101,7 @@ class Aligner:
     def batches_of(self, slot: int) -> list[int]:
         return [int(self.clocks.rows[slot]["batch"]), int(self._parked.rows[slot]["batch"])]
 
-    def _code(self, name: str | None) -> int:
+    def _name_batch(self, name: str | None) -> int:
         if not name:
             return UNNAMED if name is None else ENDED
         code = 2 + int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest())
@@ -112,6 +112,7 @@ class Aligner:
         if len(self.batch_names) > 4 * len(self.clocks.rows) + 1000:
             in_use = {UNNAMED, ENDED, *self.clocks.rows["batch"].tolist(), *self._parked.rows["batch"].tolist()}
             self.batch_names = {code: self.batch_names[code] for code in in_use}
+            self._code.cache_clear()
 
     def _close(self, slots: Ints, until: Ints) -> Steps:
         rows = np.zeros(len(slots), ROW.dtype)
@@ -120,7 +121,7 @@ class Aligner:
 
     def _run(self, rows: Records, values: Floats) -> Steps:
         room = len(rows) + 2 * self.cells.rows.shape[1] + 16
-        steps, means = np.empty(room, STEP.dtype), np.empty((room, len(self._inputs)))
+        steps, means = np.empty((STEP_COLUMNS, room), np.int64), np.empty((room, len(self._inputs)))
         ages, counts = np.empty(means.shape, np.int64), np.zeros(len(REFUSALS) + 1, np.int64)
         done = 0
         while True:
@@ -128,11 +129,11 @@ class Aligner:
             done = align(self._rules, self._inputs, rows, values, done, *state, steps, means, ages, counts)
             if done == len(rows):
                 break
-            steps, means, ages = (np.concatenate([out, out]) for out in (steps, means, ages))
+            steps, means, ages = np.hstack([steps, steps]), np.vstack([means, means]), np.vstack([ages, ages])
         *refused, made = counts.tolist()
         if any(refused):
             self.refused += Counter(dict(zip(REFUSALS, refused, strict=True)))
-        slot, time, batch, start, origin = steps[:made].view(np.int64).reshape(made, 5).T.copy()
+        slot, time, batch, start, origin = steps[:, :made]
         return Steps(slot, time, batch, start, origin, means[:made], ages[:made])
 
 

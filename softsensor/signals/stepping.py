@@ -26,7 +26,7 @@ REFUSALS = ("duplicate", "late", "wild_time", "no_time")
 DUPLICATE, LATE, WILD_TIME, NO_TIME = range(4)
 
 ROW = record(slot=0, time=NEVER, batch=UNNAMED, start=NEVER, arrived=0, stamped=True, bare=False, doubted=False)
-STEP = record(slot=0, time=0, batch=0, start=0, origin=0)
+STEP_COLUMNS = 5  # slot, time, batch, start and origin
 CLOCK = record(
     open=NEVER, latest=NEVER, arrived=0, stamped=True, alive=NEVER,
     batch=UNNAMED, last_batch=UNNAMED, start=NEVER, changed=NEVER, origin=START_UNSEEN,
@@ -40,7 +40,7 @@ CELL = record(good=0, faulty=0, first=0.0, excess=0.0, last=0.0, time=NEVER)
 def align(
     all_rules: Records, inputs: Records, rows: Records, values: Floats, first: int,
     clocks: Records, parked_rows: Records, all_channels: Records, all_cells: Records,
-    steps: Records, means: Floats, ages: Ints, counts: Ints,
+    steps: Ints, means: Floats, ages: Ints, counts: Ints,
 ) -> int:  # fmt: skip
     """Returns how many rows are done, which is not all if the output fills. With no values, rows only close steps."""
     rules, reading = all_rules[0], np.empty(len(inputs))
@@ -95,7 +95,7 @@ def align(
         until = time - 1 - (0 if changes or clock["alive"] == NEVER else rules["wait"])
         alive = clock["alive"] + (0 if changes else rules["fill"])
         closed = _close(slot, until, alive, rules, inputs, clock, channels, cells, steps, means, ages, counts)
-        if not closed or counts[-1] + depth > len(steps):
+        if not closed or counts[-1] + depth > len(means):
             return i
 
         if changes:
@@ -232,7 +232,7 @@ def _empty(cell: Any, channel: Any) -> None:
 @kernel
 def _close(
     slot: int, until: int, alive: int, rules: Any, inputs: Records, clock: Any, channels: Records, cells: Records,
-    steps: Records, means: Floats, ages: Ints, counts: Ints,
+    steps: Ints, means: Floats, ages: Ints, counts: Ints,
 ) -> bool:  # fmt: skip
     """Close the steps up to `until`, giving out those up to `alive`. Returns False if the output filled first."""
     period = rules["period"]
@@ -241,7 +241,7 @@ def _close(
         if time > alive and time - period >= clock["latest"]:
             clock["open"] = (until // period + 1) * period
             break
-        if made == len(steps):
+        if made == len(means):
             return False
         place = time // period % len(cells)
         for k in range(len(inputs)):
@@ -255,11 +255,10 @@ def _close(
                 _empty(cell, channel)
             ages[made, k] = time - channel["time"]
         if time <= alive and clock["batch"] != ENDED:
-            step = steps[made]
-            step["slot"], step["time"], step["batch"] = slot, time, clock["batch"]
             if clock["start"] == NEVER:
                 clock["start"] = time
-            step["start"], step["origin"] = clock["start"], clock["origin"]
+            for k, value in enumerate((slot, time, clock["batch"], clock["start"], clock["origin"])):
+                steps[k, made] = value
             counts[-1] += 1
         clock["open"] += period
     return True

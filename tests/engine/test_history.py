@@ -26,10 +26,10 @@ def test_keeping_only_the_sampled_steps_changes_nothing(settings, seed):
     assert [(one.state, one.note) for one in whole.answers()] == [(one.state, one.note) for one in sampled.answers()]
 
 
-def test_a_replay_keeps_a_few_steps_for_each_result_and_none_of_other_assets():
+def test_a_replay_keeps_one_step_for_each_result_and_none_of_other_assets():
     own = engine(SampledHistory([result(500, 25), result(100, 25), result(50, 25, asset="r0")], 3 * SECOND))
     run(own, *(readings(seconds(1000), inputs(1000), asset) for asset in ("r1", "r2")))
-    assert kept(own) == [98, 99, 100, 498, 499, 500] and kept(own, "r2") == []
+    assert kept(own) == [100, 500] and kept(own, "r2") == []
 
 
 def test_a_replay_without_results_keeps_nothing():
