@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from softsensor.arrays import Ints
+from softsensor.arrays import Ints, by_asset
 from softsensor.correction import scoring
 from softsensor.correction.ledger import Entry
 from softsensor.engine import SensorEngine, Trained
-from softsensor.engine.history import by_asset, numbered
+from softsensor.engine.history import SampledHistory, numbered
 from softsensor.events import STATUSES, Estimates, Readings, Recording
 from softsensor.progress import progress
 from softsensor.settings.sensor import Sensor
@@ -98,7 +98,8 @@ class Part:
 
 
 def replay_part(sensor: Sensor, trained: Trained, recording: Recording, keep_blocks: bool = False) -> Part:
-    engine, statuses = SensorEngine(sensor, trained), Counter[tuple[str, str]]()
+    history = SampledHistory(recording.lab, sensor.pairing_reach(trained.profile.pause))
+    engine, statuses = SensorEngine(sensor, trained, history), Counter[tuple[str, str]]()
     frames, blocks = Spool[pl.DataFrame](), Spool[Estimates]()
     for block in play(engine, recording):
         frames.append(frame := estimates_frame(trained.name, sensor, block))

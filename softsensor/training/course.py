@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softsensor.engine.history import by_asset
+from softsensor.arrays import by_asset
 from softsensor.engine.remaining import Course
 from softsensor.training.paired import Paired
 

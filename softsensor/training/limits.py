@@ -75,11 +75,12 @@ def learn_limits(
     spiky = np.array([not one.spectrum for one in settings]) & varies & (largest_change > 0)
 
     rows = np.arange(0, steps, 1 + steps * len(settings) // MOST_VALUES)
-    pairs = np.column_stack([np.maximum(rows - 1, 0), rows])
-    numbers = np.unique(pairs)
-    sample = rows_at((np.column_stack([block.values, block.follows]) for block in healthy()), numbers)
-    scaled = np.nan_to_num((sample[:, :-1] - mean) / np.where(varies, deviation, np.inf))
-    (before, z), follows = scaled[numbers.searchsorted(pairs.T)], sample[numbers.searchsorted(rows), -1] > 0
+    scale = np.where(varies, deviation, np.inf)
+    z, before = (
+        np.nan_to_num((rows_at((block.values for block in healthy()), at) - mean) / scale)
+        for at in (rows, np.maximum(rows - 1, 0))
+    )
+    follows = rows_at((block.follows for block in blocks), rows)
     loadings, variances, residual = _principal_components(z, int(varies.sum()))
     shrink = 1 / residual - 1 / variances
     precision = 1 / residual - loadings**2 @ shrink

@@ -165,7 +165,8 @@ class Paired:
     def _find_starts(self) -> tuple[Bools, BatchStarts]:
         """An export may begin in the middle of a batch, whose age and totals would then teach the wrong thing."""
         runs = self.runs
-        numbers = np.union1d(np.arange(0, runs.steps, 1 + runs.steps * len(self.channels) // SAMPLE_VALUES), runs.start)
+        evenly = np.arange(0, runs.steps, 1 + runs.steps * len(self.channels) // SAMPLE_VALUES)
+        numbers = np.sort(np.concatenate([runs.start, evenly[evenly != runs.start[runs.of(evenly)]]]))
         values, run = rows_at((block.values for block in self._checked), numbers), runs.of(numbers)
         share = (numbers - runs.start[run]) / runs.length[run]
         unseen = (np.diff(runs.slot, prepend=-1) != 0) & (runs.origin == START_UNSEEN)

@@ -96,7 +96,7 @@ class Timeline:
         yield aligner.finish()
 
 
-def rows_at(blocks: Iterable[Floats], numbers: Ints) -> Floats:
+def rows_at(blocks: Iterable[Records], numbers: Ints) -> Records:
     """`numbers` ascend, and count the rows of all the blocks. Those after the last are not asked for."""
     found, start = [], 0
     for block in blocks:
