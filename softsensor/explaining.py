@@ -59,11 +59,11 @@ def explain(settings: Settings, name: str, asset: str | None, time: int) -> Expl
         engine.desk.refold(engine.slot(asset), asset, until=time)
     learner, learned = engine.corrector.learner, engine.corrector.learned[0]
     outputs = learner.adapted(learned, stored.features)
-    bias = learner.filter.predict(learned.state[None], np.zeros(1, np.int64), stored.time, stored.batch_start, outputs)
+    bias, _ = learner.filter.expect(learned.state, time, int(stored.batch_start[0]), outputs[0])
     inputs = {key: value for key, value in zip(trained.channels, stored.inputs[0], strict=True) if key in sensor.inputs}
     return Explanation(
         stored, inputs, *_contributions(engine, learned, stored.features[0]),
-        float(outputs[0, 0]), float(bias[0, 0]) * learned.corrects, history.ledger(asset),
+        float(outputs[0, 0]), bias * learned.corrects, history.ledger(asset),
     )  # fmt: skip
 
 

@@ -53,10 +53,11 @@ class Corrector:
         self._standing.rows[slot] = (scale, learned.corrects, *last_result(learned), flags, learned.away)
 
     def correct(self, block: Block, rows: Ints) -> None:
-        out, slots, outputs = block.estimates, block.slots[rows], block.outputs.take(rows, axis=0)
+        out, slots, outputs = block.estimates, block.slots, block.outputs
         if self.learner.trained_line is not None:
-            _along_lines(self._lines.rows, slots, out.features, rows, outputs)
-        biases = self.learner.filter.predict(self._filters.rows, slots, out.time[rows], out.batch_start[rows], outputs)
+            _along_lines(self._lines.rows, slots, out.features, rows, outputs, out.raw)
+            outputs = out.raw[:, None]
+        biases = self.learner.filter.predict(self._filters.rows, slots, out.time, out.batch_start, outputs, rows)
         any_unfamiliar = _publish(
             self._standing.rows, slots, rows, outputs, biases, block.checked.failed, block.checked.doubt,
             *self._bounds, self.learner.target.first_guess, out.batch_start, out.unfamiliar,
@@ -78,20 +79,19 @@ class Corrector:
 
 
 @kernel
-def _along_lines(lines: Floats, slots: Ints, features: Floats, rows: Ints, outputs: Floats) -> None:
-    for i in range(len(rows)):
-        line = lines[slots[i]]
-        if not np.isnan(outputs[i, 0]):
-            outputs[i, 0] = line[-1]
-            for k in range(features.shape[1]):
-                outputs[i, 0] += line[k] * features[rows[i], k]
+def _along_lines(lines: Floats, slots: Ints, features: Floats, rows: Ints, outputs: Floats, raw: Floats) -> None:
+    for row in rows:
+        line = lines[slots[row]]
+        raw[row] = np.nan if np.isnan(outputs[row, 0]) else line[-1]
+        for k in range(features.shape[1]):
+            raw[row] += line[k] * features[row, k]
 
 
 @kernel
 def _find_strays(ranges: Floats, slots: Ints, features: Floats, rows: Ints, stray: Ints) -> None:
-    for i, row in enumerate(rows):
+    for row in rows:
         for k in range(ranges.shape[2]):
-            if features[row, k] < ranges[slots[i], 0, k] or features[row, k] > ranges[slots[i], 1, k]:
+            if features[row, k] < ranges[slots[row], 0, k] or features[row, k] > ranges[slots[row], 1, k]:
                 stray[row] = k
                 break
 
@@ -106,8 +106,8 @@ def _publish(
     """Returns whether any of the rows is unfamiliar."""
     any_unfamiliar = False
     for i, row in enumerate(rows):
-        standing = standings[slots[i]]
-        raw[row], bias[row] = outputs[i, 0], biases[i, 0] if standing["corrects"] else 0.0
+        standing = standings[slots[row]]
+        raw[row], bias[row] = outputs[row, 0], biases[i, 0] if standing["corrects"] else 0.0
         free = raw[row] + bias[row]
         value[row] = low if free < low else high if free > high else free
         variance = biases[i, 1] * (REBUILT_WIDENING**2 if failed[row] else 1.0)

@@ -56,9 +56,9 @@ class BiasFilter:
         """Move the state on by a table of results in time order."""
         _absorb(self._terms, self.noise, self.gain, state, results)
 
-    def predict(self, states: Floats, slots: Ints, times: Ints, batches: Ints, outputs: Floats) -> Floats:
-        """For each row, the bias and the variance of the corrected estimate, from the state in its slot."""
-        return _predict(self._terms, self.noise, self.gain, states, slots, times, batches, outputs)
+    def predict(self, states: Floats, slots: Ints, times: Ints, batches: Ints, outputs: Floats, rows: Ints) -> Floats:
+        """What `expect` gives for each of `rows`, from the state in its slot."""
+        return _predict(self._terms, self.noise, self.gain, states, slots, times, batches, outputs, rows)
 
     def backtest(self, results: Floats, assets: Ints, fed: Bools, delay: int) -> Floats:
         """What `predict` would have said for each result, by asset and time, had the `fed` ones come `delay` late."""
@@ -140,12 +140,20 @@ def _expect(
 
 @kernel
 def _predict(
-    terms: Floats, noise: float, gain: float, states: Floats, slots: Ints, times: Ints, batches: Ints, outputs: Floats
+    terms: Floats,
+    noise: float,
+    gain: float,
+    states: Floats,
+    slots: Ints,
+    times: Ints,
+    batches: Ints,
+    outputs: Floats,
+    rows: Ints,
 ) -> Floats:
-    out, term, kept = np.empty((len(slots), 2)), np.empty(len(terms)), np.empty(len(terms))
-    for i in range(len(slots)):
-        _carry(terms, states[slots[i]], float(times[i]), float(batches[i]), outputs[i], term, kept)
-        bias, variance = _forecast(terms, gain, states[slots[i]], term, kept)
+    out, term, kept = np.empty((len(rows), 2)), np.empty(len(terms)), np.empty(len(terms))
+    for i, row in enumerate(rows):
+        _carry(terms, states[slots[row]], float(times[row]), float(batches[row]), outputs[row], term, kept)
+        bias, variance = _forecast(terms, gain, states[slots[row]], term, kept)
         out[i, 0], out[i, 1] = bias, variance + noise
     return out
 

@@ -66,7 +66,7 @@ class LabDesk:
         return None
 
     def resume(self, slot: int, queue: Queue) -> None:
-        """Go on with this queue."""
+        """Go on with the queue as it now stands."""
         self.queues[slot], self.due.rows[slot] = queue, queue.waiting[0][0] if queue.waiting else NOTHING_DUE
 
     def next_due(self, slot: int) -> int:
@@ -80,16 +80,13 @@ class LabDesk:
         same_draw = self._history.ledger(result.asset, result.drawn)
         if result.action != "add":
             return self._revise(slot, result, due, same_draw)
-        if same_draw and any(
-            result.value in (entry.value, *(value for _, value in entry.earlier)) for entry in same_draw
-        ):
+        if any(result.value in (entry.value, *(value for _, value in entry.earlier)) for entry in same_draw):
             return self._answer(result, due, "duplicate", "the ledger already has it")
 
         queue.entries += 1
         step, outputs, note = self._pair(result, due, fresh)
-        entry = Entry(
-            result.asset, queue.entries, result.drawn, due, result.value, "unused" if note else "used", note, step
-        )
+        state: State = "unused" if note else "used"
+        entry = Entry(result.asset, queue.entries, result.drawn, due, result.value, state, note, step)
         entries = [entry]
         if step and not note:
             learned = self._corrector.learned.get(slot) or self._corrector.learner.start()

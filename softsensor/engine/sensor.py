@@ -76,7 +76,7 @@ class SensorEngine:
         self._names = PerAsset(np.array("", object))
         self._owns = lru_cache(MOST_ASSETS)(sensor.owns)
         self._judge = Judge(profile.channels, self.conditioner.features.names, trained.target)
-        self._texts = np.array([[""], [""], [""], [trained.version]], object)
+        self._texts = np.array([[""], [""], [""], [trained.version]], object)  # as `_blank` unpacks them
         self._nothing = self._blank(self.conditioner(self.aligner.finish()))
 
     @property
@@ -224,7 +224,6 @@ class SensorEngine:
 
     def _blank(self, rows: Conditioned) -> Estimates:
         steps, checked, count = rows.steps, rows.checked, len(rows.features)
-
         numbers: dict[str, Any] = dict(zip(_NUMBERS, np.full((len(_NUMBERS), count), np.nan), strict=True))
         batch, reason, label, model = self._texts.repeat(count, axis=1)
         if self.sensor.batch:

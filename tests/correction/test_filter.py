@@ -22,7 +22,10 @@ def results(count=30):
 
 def predict(bias, state, row):
     time, batch = row[[[TIME], [BATCH]]].astype(np.int64)
-    return bias.predict(state[None], np.zeros(1, np.int64), time, batch, row[None, OUTPUTS:].copy())[0]
+    first, outputs = np.zeros(1, np.int64), row[None, OUTPUTS:].copy()
+    in_a_block = bias.predict(state[None], first, time, batch, outputs, first)[0]
+    assert tuple(in_a_block) == bias.expect(state, time[0], batch[0], outputs[0])
+    return in_a_block
 
 
 def absorbed(bias, table):
