@@ -51,19 +51,25 @@ class Surface(Model):
 
 @kernel
 def _bumps(rows: Floats, axes: Ints, stretch: Floats, sites: Floats, heights: Floats) -> Floats:
-    count = heights.shape[1]
-    out, reach, totals = np.zeros((len(rows), 1)), np.empty(count), np.empty(count)
+    count, fours = heights.shape[1], axes.shape[1] // 4 * 4
+    out, place, reach, totals = np.zeros((len(rows), 1)), np.empty(axes.shape[1]), np.empty(count), np.empty(count)
     for i in range(len(rows)):
         for j in range(count):
             totals[j] = 0.0
         for group in range(len(axes)):
+            for axis in range(len(place)):
+                place[axis] = rows[i, axes[group, axis]] * stretch[group, axis]
             for j in range(count):
                 reach[j] = 1.0
-            for axis in range(axes.shape[1]):
-                place = rows[i, axes[group, axis]] * stretch[group, axis]
+            for first in range(0, fours, 4):  # four axes a pass, since loading and storing `reach` is the limit
                 for j in range(count):
-                    gap = sites[group, axis, j] - place
-                    reach[j] += gap * gap
+                    total = reach[j]
+                    for k in range(4):
+                        total += (sites[group, first + k, j] - place[first + k]) ** 2
+                    reach[j] = total
+            for axis in range(fours, len(place)):
+                for j in range(count):
+                    reach[j] += (sites[group, axis, j] - place[axis]) ** 2
             for j in range(count):
                 totals[j] += heights[group, j] / (reach[j] * reach[j])
         total = 0.0

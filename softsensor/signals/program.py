@@ -22,7 +22,7 @@ _PLAIN = [
     HOLD, LAG, MEAN, SMOOTH, TOTAL, FIRST,
 ) = range(len(_PLAIN) + 6)  # fmt: skip
 
-# `own` is where its state lies. `held` is where HOLD keeps its operand: a count, then a ring of `ring` values.
+# `own` is where its state lies. `held` is where HOLD keeps its operand: a count, the latest place, then the `ring`.
 _OPERATION = record(code=0, a=0, b=0, number=0.0, own=0, held=0, ring=0)
 
 
@@ -98,7 +98,7 @@ class Program:
         for operation in operations:
             if operation["code"] == HOLD:
                 operation["held"] = size
-                size += 1 + operation["ring"]
+                size += 2 + operation["ring"]
             elif operation["code"] > HOLD:
                 hold = operations[operation["a"] - self._inputs]
                 operation["own"], operation["held"], operation["ring"] = size, hold["held"], hold["ring"]
@@ -127,23 +127,23 @@ def _run(
             if code < HOLD:
                 result = _plain(code, a, registers[operation["b"]], operation["number"])
             elif code == HOLD:
-                count = int(state[held])
-                result = a if np.isfinite(a) else state[held + 1 + (count - 1) % ring] if count else np.nan
+                result = a if np.isfinite(a) else _held(state, held, ring, 0) if state[held] else np.nan
                 if not np.isnan(result):
-                    state[held + 1 + count % ring], state[held] = result, count + 1
+                    place = int(state[held + 1]) + 1 if state[held + 1] < ring - 1 else 0
+                    state[held], state[held + 1], state[held + 2 + place] = state[held] + 1, place, result
             elif np.isnan(a):
                 result = np.nan
             else:
                 past, window = int(state[held]) - 1, operation["number"]
                 if code == LAG:
-                    result = state[held + 1 + max(past - int(window), 0) % ring]
+                    result = _held(state, held, ring, min(int(window), past))
                 elif code == MEAN:
                     steps = int(window)
-                    state[own] += a - (state[held + 1 + (past - steps) % ring] if past >= steps else 0.0)
+                    state[own] += a - (_held(state, held, ring, steps) if past >= steps else 0.0)
                     if past % steps == steps - 1:  # add up afresh, so that rounding cannot build up
                         state[own] = 0.0
                         for back in range(steps):
-                            state[own] += state[held + 1 + (past - back) % ring]
+                            state[own] += _held(state, held, ring, back)
                     result = state[own] / min(past + 1, steps)
                 else:
                     if code == SMOOTH:
@@ -157,6 +157,13 @@ def _run(
         for j in range(len(outputs)):
             out[i, j] = registers[outputs[j]] if np.isfinite(registers[outputs[j]]) else np.nan
     return out
+
+
+@kernel
+def _held(state: Floats, held: int, ring: int, back: int) -> float:
+    """The operand so many steps back. Dividing to find its place would take a fifth of the loop's time."""
+    place = int(state[held + 1]) - back
+    return float(state[held + 2 + (place if place >= 0 else place + ring)])
 
 
 @kernel
