@@ -7,8 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from softsensor.arrays import Ints, Texts
-from softsensor.arrays import by_asset as by_asset
+from softsensor.arrays import Ints, Texts, by_asset
 from softsensor.correction.ledger import Entry
 from softsensor.events import Estimates, LabResult
 from softsensor.times import NEVER

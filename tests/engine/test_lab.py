@@ -194,3 +194,10 @@ def test_settings_that_leave_the_meaning_alone_need_no_training():
     clipped = out.raw < 24
     assert clipped.any() and set(out.value[clipped]) == {24} and set(out.status[clipped]) == {UNCERTAIN}
     assert out.lower.min() == 24
+
+
+def test_a_result_is_taken_in_when_the_clock_passes_it_between_batches():
+    own, rows = engine(batch="batch"), readings(seconds(60), batch_inputs(60), batch=["A"] * 20 + [""] * 40)
+    own.feed(result(10, law(rows.values[10]), late=30))
+    own.feed(rows[:30])
+    assert not states(own) and not len(own.feed(rows[30:])) and states(own) == ["used"]

@@ -174,3 +174,10 @@ def test_assets_past_the_limit_are_refused(monkeypatch):
     own = engine()
     assert own.feed(readings([START] * 3, inputs(3), ["x", "y", "z"])).asset.tolist() == ["x", "y"]
     assert own.refused == {"too_many_assets": 1}
+
+
+def test_a_batch_name_that_was_forgotten_can_come_back():
+    names = [f"B{i}" for i in range(1500)] * 2
+    rows = readings(seconds(3000), inputs(3000), batch=names)
+    out = run(engine(batch="batch"), *(rows[i : i + 100] for i in range(0, 3000, 100)))
+    assert out.batch.tolist() == names
