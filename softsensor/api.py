@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from softsensor.backtest import Backtest, backtest, combine, estimates_frame, replay_part, split_by_asset
+from softsensor.backtest import Backtest, backtest, combine, estimates_rows, replay_part, split_by_asset
 from softsensor.cluster import connected
 from softsensor.engine import SensorEngine, Trained
 from softsensor.errors import DataError, UserError
@@ -134,6 +134,7 @@ def load(config: Config, *, version: str | None = None) -> dict[str, "SoftSensor
 class SoftSensor:
     def __init__(self, engine: SensorEngine, settings: Settings) -> None:
         self.engine, self._settings = engine, settings
+        self._layout = engine.sensor.layout(engine.trained.channels)
 
     def feed(
         self,
@@ -145,7 +146,7 @@ class SoftSensor:
     ) -> list[dict[str, Any]]:
         """Take one set of readings, a spectrum as a sequence, and give the estimates of the steps that it closes."""
         trained, sensor = self.engine.trained, self.engine.sensor
-        layout, row = sensor.layout(trained.channels), dict.fromkeys(trained.channels, np.nan)
+        layout, row = self._layout, dict.fromkeys(trained.channels, np.nan)
         for name, value in inputs.items():
             if name not in layout and name not in row:
                 raise DataError(f"{name!r} is not an input; {suggest(name, layout)}")
@@ -157,9 +158,10 @@ class SoftSensor:
             np.array([self._settings.time(time)]),
             np.array([str(asset), None if batch is None else str(batch)], object),
         )
-        values = np.nan_to_num([list(row.values())], nan=np.nan, posinf=FAULT, neginf=FAULT)
+        values = np.array([list(row.values())])
+        values[np.isinf(values)] = FAULT
         readings = Readings(at, names[:1], values, names[1:], np.array([NEVER]), at, np.array([True]))
-        return estimates_frame(trained.name, sensor, self.engine.feed(readings)).to_dicts()
+        return estimates_rows(trained.name, sensor, self.engine.feed(readings))
 
     def lab(self, drawn: datetime | str, value: float, *, asset: str = DEFAULT_ASSET) -> str:
         """Take a lab result, known from now on, and say what became of it: `used`, `held`, `duplicate`, ..."""

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from softsensor.arrays import Ints, by_asset
+from softsensor.arrays import Ints, Records, by_asset
 from softsensor.correction import scoring
 from softsensor.correction.ledger import Entry
 from softsensor.engine import SensorEngine, Trained
@@ -17,8 +19,10 @@ from softsensor.events import STATUSES, Estimates, Readings, Recording
 from softsensor.progress import progress
 from softsensor.settings.sensor import Sensor
 from softsensor.spool import Spool, in_order
+from softsensor.times import EPOCH
 
 BLOCK_CELLS = 2_000_000  # feature values held at once
+_STATUSES = np.array(STATUSES, object)
 
 
 @dataclass(frozen=True)
@@ -63,26 +67,34 @@ def play(engine: SensorEngine, recording: Recording, size: int | None = None) ->
     yield engine.finish()
 
 
+def _shown(name: str, sensor: Sensor, estimates: Estimates) -> dict[str, Records]:
+    columns = ["asset", "batch", "value", "lower", "upper", "raw", "bias", "status", "reason", "model"]
+    columns += ["label", "score"] * (sensor.model.kind == "pls_da")
+    columns += ["remaining", "remaining_lower"] * (sensor.reach is not None)
+    shown = {"time": estimates.time, "sensor": np.array([name], object).repeat(len(estimates))}
+    return shown | {column: getattr(estimates, column) for column in columns} | {"status": _STATUSES[estimates.status]}
+
+
 def estimates_frame(name: str, sensor: Sensor, estimates: Estimates) -> pl.DataFrame:
-    def text(column: str) -> pl.Series:
-        return pl.Series(column, getattr(estimates, column).tolist(), pl.String)
+    def series(values: Records) -> pl.Series:
+        if values.dtype != object:
+            return pl.Series(values, nan_to_null=True)
+        texts = values.tolist()
+        if texts and texts.count(texts[0]) == len(texts):
+            return pl.repeat(texts[0], len(texts), eager=True)
+        return pl.Series(texts, dtype=pl.String)
 
-    def numbers(*columns: str) -> list[pl.Series]:
-        return [pl.Series(column, getattr(estimates, column), nan_to_null=True) for column in columns]
+    frame = pl.DataFrame({column: series(values) for column, values in _shown(name, sensor, estimates).items()})
+    return frame.cast({"time": pl.Datetime("ms", "UTC")})
 
-    columns = [
-        pl.Series("time", estimates.time).cast(pl.Datetime("ms", "UTC")),
-        pl.repeat(name, len(estimates), dtype=pl.String, eager=True).alias("sensor"),
-        text("asset"),
-        text("batch"),
-        *numbers("value", "lower", "upper", "raw", "bias"),
-        pl.Series("status", STATUSES).gather(estimates.status),
-        text("reason"),
-        text("model"),
+
+def estimates_rows(name: str, sensor: Sensor, estimates: Estimates) -> list[dict[str, Any]]:
+    columns = {column: values.tolist() for column, values in _shown(name, sensor, estimates).items()}
+    columns["time"] = [EPOCH + timedelta(milliseconds=time) for time in columns["time"]]
+    return [
+        {column: None if value != value else value for column, value in zip(columns, row, strict=True)}
+        for row in zip(*columns.values(), strict=True)
     ]
-    if sensor.model.kind == "pls_da":
-        columns += [text("label"), *numbers("score")]
-    return pl.DataFrame(columns + (numbers("remaining", "remaining_lower") if sensor.reach is not None else []))
 
 
 @dataclass(frozen=True)

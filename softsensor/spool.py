@@ -1,7 +1,7 @@
 """Long histories go through in blocks. The blocks wait in memory while there is room, and else in temporary files."""
 
 import copyreg
-import io
+import os
 import pickle
 import tempfile
 import threading
@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import is_dataclass
 from itertools import pairwise
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -57,15 +57,20 @@ class Spool(Sequence[Block]):
         return Spool, (list(self),)
 
 
+def temporary_folder() -> str:
+    """Many systems keep /tmp in memory."""
+    return "/var/tmp" if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
+
+
 class _File:
     """It has no name, so nobody else can change the pickles in it, and nothing is left after a crash."""
 
     latest: Callable[[], "_File | None"] = staticmethod(lambda: None)
 
     def __init__(self) -> None:
-        self.stream: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self.stream = tempfile.TemporaryFile(dir=temporary_folder())  # noqa: SIM115
         self.size = 0
-        weakref.finalize(self, self.stream.close)
+        weakref.finalize(self, self.stream.raw.close)  # with no flush, which a full disk would refuse
         _File.latest = weakref.ref(self)
 
 
@@ -91,7 +96,7 @@ class _Kept:
             file.stream.flush()
         except OSError as error:
             raise UserError(
-                f"a long history needs temporary files, and {tempfile.gettempdir()} cannot take them: "
+                f"a long history needs temporary files, and {temporary_folder()} cannot take them: "
                 f"{error.strerror}; set TMPDIR to a folder with more room"
             ) from None
         _Kept.held -= self._size
@@ -110,17 +115,13 @@ class _Kept:
 
 
 def _compressed(frame: pl.DataFrame) -> tuple[Any, ...]:
-    frame.write_ipc(buffer := io.BytesIO(), compression="lz4")
-    return _expanded, (buffer.getvalue(),)
-
-
-def _expanded(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc(data)
+    return pl.read_ipc_stream, (frame.write_ipc_stream(None, compression="lz4").getvalue(),)
 
 
 def size_of(block: Any) -> int:
-    if isinstance(block, pl.DataFrame):  # polars leaves out the 16 bytes that point to each text
-        return int(block.estimated_size()) + 16 * len(block) * block.dtypes.count(pl.String())
+    if isinstance(block, pl.DataFrame):
+        texts = len(block) * sum(isinstance(kind, pl.String) for kind in block.dtypes)
+        return int(block.estimated_size()) + 16 * texts  # polars leaves out what points to each text
     return sum(map(size_of, vars(block).values())) if is_dataclass(block) else getattr(block, "nbytes", 0)
 
 

@@ -43,9 +43,9 @@ class Clock:
     orders: set[str] = field(default_factory=set)  # those that dates have proved
     zoneless: bool = False  # whether `zone` was needed
 
-    def times(self, sheet: Sheet, other: Sequence[str], series: Sequence[str]) -> tuple[Iterator[Ints], list[str]]:
+    def times(self, digest: Page, other: Sequence[str], series: Sequence[str]) -> tuple[Iterator[Ints], list[str]]:
         """The times of each page, and the columns that gave them. `other` holds dates that mean something else."""
-        digest = sheet.digest()
+        sheet = digest.sheet
         if columns := self._time_columns(digest, other):
             return self.read(sheet, columns, series), columns
         if every := self.files.row_every:
@@ -136,7 +136,7 @@ class Clock:
         return self.files.time_format or ""
 
     def _counted(self, page: Page, column: str, none: pl.Series) -> tuple[pl.Series, pl.Series]:
-        counts = pl.Series(Numbers(page, self.files).parse(page, column))
+        counts = pl.Series(Numbers(page.columns.values(), self.files).parse(page, column))
         counts = counts.set(~counts.is_finite(), None)
         if scale := _epoch_scale(counts):
             # Nanoseconds lose nothing that counts as floats, once rounded to microseconds.

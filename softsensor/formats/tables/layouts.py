@@ -97,17 +97,18 @@ class _Layout:
     def _names(self, page: Page) -> pl.Series:
         return pl.select(pl.concat_str([page.labels(column) for column in self.naming], separator=".")).to_series()
 
-    def untimed(self) -> Table:
+    def untimed(self, sample: Iterable[pl.Series] = ()) -> Table:
         """No rows, but the names, so that a message can suggest them."""
-        sheet, numbers = self.sheet, Numbers(self.sheet.digest(), self.clock.files)
+        sheet, numbers = self.sheet, Numbers(sample, self.clock.files)
         empty = Sheet(sheet.name, sheet.path, sheet.notes)
         return Table(empty, self.signals, numbers, self.clock, *self.roles, sheet.heading())
 
     def tables(self, wanted: Wanted | None) -> list[Table]:
         """With one row per value, only the `wanted` signals get a table with rows."""
-        sheet, blank = self.sheet, self.untimed()
+        sheet, digest = self.sheet, self.sheet.digest()
+        blank = self.untimed(digest.columns.values())
         series = [*self.naming, *filter(None, [sheet.find(self.clock.files.asset)])]
-        times, used = self.clock.times(sheet, self.other_times, series)
+        times, used = self.clock.times(digest, self.other_times, series)
         kept = [name for name in sheet.columns if name in self.other_times or name not in used]
         pages = self._timed(replace(page, time=time) for page, time in zip(sheet, times, strict=True))
         if not self.naming:

@@ -49,9 +49,10 @@ MOST_SHAPES = 1000  # that are remembered of one column
 class Numbers:
     """One sheet's columns as numbers: NaN where a cell says nothing, and FAULT where it says something else."""
 
-    def __init__(self, digest: Page, files: Files) -> None:
+    def __init__(self, sample: Iterable[pl.Series], files: Files) -> None:
+        """`sample` has cells of all the sheet's columns."""
         self.files = files
-        texts = [spread(cells) for cells in digest.columns.values() if cells.dtype == pl.String]
+        texts = [spread(cells) for cells in sample if cells.dtype == pl.String]
         self.marks = _decimal_marks(as_text(pl.concat(texts))) if texts else set()
 
     def read(self, sheet: Sheet, columns: Sequence[str]) -> Iterator[tuple[Page, Floats]]:
@@ -76,12 +77,13 @@ class Numbers:
     def _witnesses(self, sheet: Sheet, columns: Sequence[str]) -> dict[str, Page]:
         """The whole column settles what a cell means, so each page is read with one cell of every shape from all."""
         pages = sheet if len(sheet.pages) > 1 else ()
-        odd = {column for page in pages for column in columns if len(self._odd(page.columns[column]))}
+        odd = {column for page in pages for column in columns if not self._all_plain(page.columns[column])}
         found: dict[str, Page] = {}
         for page in pages if odd else ():
             for column in odd:
                 cells = page.columns[column].cast(pl.String)
-                rows = pl.concat([self._odd(cells), spread(self._plain(cells).is_not_null().arg_true())]).sort()
+                plain = self._plain(cells).is_not_null()
+                rows = pl.concat([(cells.is_not_null() & ~plain).arg_true(), spread(plain.arg_true())]).sort()
                 own = page.only([column])[rows.filter(cells.gather(rows).is_first_distinct()).to_numpy()]
                 own = Page.join([found[column], own]) if column in found else own
                 shapes = own.text(column).str.replace_all(r"\B\d|[1-9]", "1")
@@ -89,15 +91,14 @@ class Numbers:
                 found[column] = own[new.arg_true().head(MOST_SHAPES).to_numpy()]
         return found
 
-    def _odd(self, cells: pl.Series) -> pl.Series:
-        """The positions of the filled cells that are no plain numbers."""
-        plain = cells if cells.dtype.is_numeric() else self._plain(cells.cast(pl.String))
-        return (cells.is_not_null() & plain.is_null()).arg_true()
+    def _all_plain(self, cells: pl.Series) -> bool:
+        return cells.dtype.is_numeric() or self._plain(cells.cast(pl.String)).null_count() == cells.null_count()
 
     def _plain(self, cells: pl.Series) -> pl.Series:
         """The numbers that need no second look, and null for the other cells."""
         if self.files.decimal == "comma" or (self.marks == {","} and not self.files.decimal):
-            cells = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+            points = cells.str.contains(".", literal=True)
+            cells = (cells.set(points, None) if points.any() else cells).str.replace(",", ".", literal=True)
         return cells.cast(pl.Float64, strict=False)
 
     def _from_text(self, page: Page, column: str) -> pl.Series:

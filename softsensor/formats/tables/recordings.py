@@ -222,9 +222,9 @@ def _note_gaps(channels: list[str], blocks: Iterable[Readings], parts: list[Part
         sheet = next(part.table.sheet for part in parts if position in part.columns)
         sheet.note(f"input {channels[position]!r} has no number in any row")
     kinds = {frozenset(part.columns) for part in parts}
-    for part in parts:
+    for part in (part for part in parts if not part.table.long):
         lacking = {position for kind in kinds if kind > part.columns.keys() > set() for position in kind}
-        if not part.table.long and (lacking := lacking - part.columns.keys()):
+        if lacking := lacking - part.columns.keys():
             part.table.sheet.note(f"lacks {listed(channels[i] for i in sorted(lacking))}, which a similar file has")
 
 

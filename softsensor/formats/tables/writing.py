@@ -8,6 +8,8 @@ from typing import IO
 import polars as pl
 import polars.selectors as cs
 
+from softsensor.spool import temporary_folder
+
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
@@ -40,7 +42,7 @@ def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | Path) 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Parquet cannot be appended to, but polars joins files without holding them."""
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=temporary_folder()) as folder:
         parts = []
         for number, frame in enumerate(frames):
             frame.write_ipc(part := Path(folder, str(number)), compression="lz4")

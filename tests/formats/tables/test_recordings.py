@@ -3,8 +3,10 @@ from math import nan
 import numpy as np
 import pytest
 
+from softsensor import spool
 from softsensor.errors import DataError
 from softsensor.events import LabResult
+from softsensor.formats.tables import merging, results, table
 from softsensor.settings.loading import validate
 from softsensor.times import HOUR, MINUTE, NEVER, format_time
 from tests.formats.tables.reading import read, read_whole, save, utc
@@ -78,6 +80,24 @@ def test_machines_in_an_unknown_column_are_not_mixed(file):
     assert read(data, files={"asset": "kettle"}).readings.asset.tolist() == ["K1", "K2"] * 5
     with pytest.raises(DataError, match="row 2 does not say which of K1, K2"):
         read(data, [file("lab.csv", "y", [(1, 5)])], files={"asset": "kettle"})
+
+
+def test_machines_one_after_another_are_found_in_an_excerpt(file, monkeypatch):
+    monkeypatch.setattr(table, "EXCERPT_CELLS", 20)
+    with pytest.raises(DataError, match=r"'kettle'.*files\.asset"):
+        read([file("1.csv", "a,kettle", [(m, m + i, f"K{i}") for i in (1, 2) for m in range(50)])])
+
+
+def test_too_many_values_or_results_are_refused(file, monkeypatch):
+    data = [file("1.csv", "a,y", [(minute, 1, minute // 10) for minute in range(30)])]
+    monkeypatch.setattr(spool, "WINDOW", 1000)
+    monkeypatch.setattr(results, "MOST_RESULTS", 29)
+    with pytest.raises(DataError, match=r"over 29 lab results; set `files\.held`"):
+        read(data)
+    assert len(read(data, files={"held": True}).lab) == 3
+    monkeypatch.setattr(merging, "MOST_VALUES", 29)
+    with pytest.raises(DataError, match="make over 29 values"):
+        read(data)
 
 
 def test_results_come_in_the_order_of_reporting(file, tmp_path):

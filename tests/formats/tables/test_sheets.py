@@ -57,6 +57,10 @@ SAVINGS = {
     "date and time apart": CLEAN.replace("time", "Date,Time").replace(" 10:", ",10:").replace(" 22:", ",22:"),
     "an unnamed empty field": HEADER + "".join(f"{t},{b},,{v},{ph}\n" for t, b, v, ph in CELLS),
     "an inch in a remark": HEADER.strip() + ",remark\n" + BODY.replace("5.125", '5.125,5" pipe'),
+    "a remark of several lines": HEADER.strip()
+    + ",remark\n"
+    + BODY.replace("5.125", '5.125,"' + "2024-03-12 11:00:00,Ä1,0,0\n" * 5 + '"'),
+    "a column twice": "time,batch,T °C,pH,pH\n" + "".join(f"{t},{b},{v},{ph},{ph}\n" for t, b, v, ph in CELLS),
     "a remark like a header": HEADER.strip() + ",remark\n" + BODY.replace("5.125", "5.125,time"),
     "one row per value": "TagName,Timestamp,Batch,Value\n" + "".join(random.Random(1).sample(LONG, 6)),
     "a clock for each signal": "time,batch,T °C,time,pH\n"
@@ -79,6 +83,21 @@ def test_text_as_it_is_saved(tmp_path, saving):
 def test_skipped_rows_are_counted_but_not_blank_ones(tmp_path):
     notes = read_text(tmp_path, CLEAN + "\n2024-02-31 10:00:00,7,1,1\nTotal,,1,1\n", **SETTINGS).notes
     assert notes == [f"{tmp_path / 'data.csv'}: skipped 2 rows with no readable time, from row 6"]
+
+
+def test_cells_that_slip_are_put_right_also_where_the_last_is_empty(tmp_path):
+    text = "time,a,b\n" + "".join(f"2024-03-12 10:0{i},,{i},{i + 10 if i else ''}\n" for i in range(10))
+    values = read_text(tmp_path, text, inputs="ab").readings.values
+    np.testing.assert_array_equal(values[:2], [[0, np.nan], [1, 11]])
+
+
+def test_the_encoding_shows_only_far_into_a_file(tmp_path):
+    text = "time,a,batch,remark\n" + "".join(f"2024-03-12 10:{i:02},1,A,{'.' * 10**5}\n" for i in range(12))
+    late = "2024-03-12 11:00,1,Ä,\n"
+    for encoding in ("cp1252", "utf-8"):
+        assert read_text(tmp_path, (text + late).encode(encoding), batch="batch").readings.batch[-1] == "Ä"
+    with pytest.raises(DataError, match="save it in one encoding"):
+        read_text(tmp_path, text.replace("remark", "Ä").encode() + late.encode("cp1252"))
 
 
 def test_another_encoding_is_a_setting(tmp_path):
@@ -131,6 +150,7 @@ def test_a_quality_column_marks_faults(tmp_path):
         (CLEAN.replace("-2.25", '"-2.25'), "row 3 has a quote"),
         (CLEAN.replace("pH", "pH2"), "no column 'pH'.*did you mean 'pH2'"),
         (CLEAN.replace("batch", "pH"), "no column 'pH'.*pH #1, pH #2"),
+        ("time,batch,T °C,pH,pH\n" + BODY.replace("5.125", "5.125,5.125"), "no column 'pH'.*pH #1, pH #2"),
         (CLEAN.replace("batch", "lot"), "no batch column.*files.path"),
         (INFLUX + "\n#datatype,string,string\n,error,reference\n,out of memory,\n", "incomplete.*out of memory"),
         (INFLUX.replace(",plant,7", ",pilot,7"), "several series.*'_measurement'"),

@@ -25,3 +25,12 @@ def test_what_is_written_reads_back(tmp_path, name):
     write_table(pl.DataFrame({"time": [TIME, TIME + 1], "a": [0.1 + 0.2, 1e22]}), tmp_path / name)
     readings = read([tmp_path / name], timezone=None).readings
     assert (readings.time.tolist(), readings.values[:, 0].tolist()) == ([TIME, TIME + 1], [0.1 + 0.2, 1e22])
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_pieces_are_written_as_their_whole(tmp_path, name):
+    pieces = [pl.DataFrame({"time": [TIME], "a": [1.5]}), pl.DataFrame({"time": [TIME + 1], "b": ["=x"]})]
+    write_table(pieces, tmp_path / name)
+    write_table(pl.concat(pieces, how="diagonal"), whole := tmp_path / f"whole {name}")
+    load = pl.read_parquet if name.endswith("parquet") else lambda path: pl.read_csv(path, infer_schema=False)
+    assert load(tmp_path / name).equals(load(whole)) and load(whole).shape == (2, 3)
