@@ -21,7 +21,7 @@ from softsensor.settings.sensor import Sensor
 from softsensor.spool import Spool, in_order
 from softsensor.times import EPOCH
 
-BLOCK_CELLS = 2_000_000  # feature values held at once
+BLOCK_CELLS = 800_000  # feature values held at once; more cost page faults, and fewer give the model no threads
 _STATUSES = np.array(STATUSES, object)
 
 

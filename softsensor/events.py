@@ -1,7 +1,7 @@
 """What the engine takes and what it gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -21,11 +21,11 @@ class Columns:
     """Arrays of equal length."""
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
     @classmethod
     def join(cls, tables: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(table, column.name) for table in tables]) for column in fields(cls)))
+        return cls(*map(np.concatenate, zip(*(vars(table).values() for table in tables), strict=True)))
 
 
 @dataclass(frozen=True)

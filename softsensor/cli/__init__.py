@@ -1,5 +1,6 @@
 """Thin commands. Each lives in the module of its name, which is imported only when the command runs."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -36,6 +37,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         gc.set_threshold(20_000)  # at the default, collections take a tenth of a long replay
+        atexit.register(gc.freeze)  # or a last collection goes through every object, for nothing
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 
