@@ -10,9 +10,14 @@ from pathlib import Path
 
 from softsensor.errors import ConfigError, DataError, UserError
 
-# An `engine` is a sensor's name or, for its shadow, the name, a backtick and the model's version.
 FILE = "live.db"
 FORMAT = 1
+
+# Chunks are indexed era by era. In one index by asset, each checkpoint would rewrite a page for every asset.
+ERA = "id >> 17"
+ASSETS_CHUNKS = f"estimates WHERE {ERA} IN eras AND engine = :engine AND asset = :asset"
+
+# An `engine` is a sensor's name or, for its shadow, the name, a backtick and the model's version.
 SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -25,7 +30,11 @@ CREATE TABLE estimates (
     id INTEGER PRIMARY KEY, engine TEXT, asset TEXT, first INTEGER, last INTEGER, made INTEGER, layout INTEGER,
     chunk BLOB NOT NULL
 );
-CREATE INDEX by_time ON estimates (engine, asset, last, first);
+CREATE INDEX by_time ON estimates ({ERA}, engine, asset, last, first);
+CREATE VIEW eras AS WITH RECURSIVE counted (era) AS (
+    SELECT (SELECT {ERA} FROM estimates ORDER BY id) UNION ALL
+    SELECT era + 1 FROM counted WHERE era < (SELECT {ERA} FROM estimates ORDER BY id DESC)
+) SELECT era FROM counted;
 CREATE TABLE ledger (
     engine TEXT, asset TEXT, number INTEGER, drawn INTEGER, entry BLOB NOT NULL, PRIMARY KEY (engine, asset, number)
 );

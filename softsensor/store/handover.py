@@ -12,7 +12,8 @@ from softsensor.store import database
 from softsensor.times import format_time
 from softsensor.wording import suggest
 
-TABLES = ("states", "ledger", "estimates")
+OWN = "WHERE engine = :engine AND asset = :asset"
+ROWS = {"states": f"states {OWN}", "ledger": f"ledger {OWN}", "estimates": database.ASSETS_CHUNKS}
 
 
 def export_assets(state_dir: Path, assets: Sequence[str], file: Path) -> None:
@@ -35,9 +36,9 @@ def import_assets(state_dir: Path, file: Path) -> list[str]:
         shutil.copyfile(file, Path(scratch) / database.FILE)
         try:
             with database.explained(Path(scratch)), closing(database.connect(Path(scratch))) as parcel:
-                assets = _assets(parcel)
+                assets, ours, theirs = _assets(parcel), _newest(target), _newest(parcel)
                 for asset in assets:
-                    if (newest := _newest(target, asset)) > _newest(parcel, asset):
+                    if (newest := ours.get(asset, 0)) > theirs.get(asset, 0):
                         raise DataError(
                             f"this daemon has run {asset!r} up to {format_time(newest)}, later than {file} has; "
                             "export it again from the daemon that ran it last"
@@ -62,8 +63,8 @@ def _assets(store: sqlite3.Connection) -> list[str]:
     return [asset for (asset,) in store.execute("SELECT DISTINCT asset FROM states ORDER BY asset")]
 
 
-def _newest(store: sqlite3.Connection, asset: str) -> int:
-    return int(store.execute("SELECT max(last) FROM estimates WHERE asset = ?", [asset]).fetchone()[0] or 0)
+def _newest(store: sqlite3.Connection) -> dict[str, int]:
+    return dict(store.execute("SELECT asset, max(last) FROM estimates GROUP BY asset"))
 
 
 def _copy(source: sqlite3.Connection, target: sqlite3.Connection, assets: Sequence[str]) -> None:
@@ -75,11 +76,11 @@ def _copy(source: sqlite3.Connection, target: sqlite3.Connection, assets: Sequen
             target.execute("INSERT OR IGNORE INTO layouts (layout) VALUES (?)", [layout])
             (layouts[number],) = target.execute("SELECT id FROM layouts WHERE layout = ?", [layout]).fetchone()
         engines = source.execute("SELECT DISTINCT engine FROM states WHERE NOT instr(engine, '`')").fetchall()
-        for key in ((engine, asset) for (engine,) in engines for asset in assets):
+        for key in ({"engine": engine, "asset": asset} for (engine,) in engines for asset in assets):
             rows = {}
-            for table in TABLES:
-                target.execute(f"DELETE FROM {table} WHERE engine = ? AND asset = ?", key)
-                rows[table] = source.execute(f"SELECT * FROM {table} WHERE engine = ? AND asset = ?", key)
+            for table, own in ROWS.items():
+                target.execute(f"DELETE FROM {own}", key)
+                rows[table] = source.execute(f"SELECT * FROM {own}", key)
             target.executemany("INSERT INTO states VALUES (?, ?, ?, ?)", rows["states"])
             target.executemany("INSERT INTO ledger VALUES (?, ?, ?, ?, ?)", rows["ledger"])
             target.executemany(

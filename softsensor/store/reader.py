@@ -15,10 +15,11 @@ from softsensor.events import Estimates, LabResult
 from softsensor.packing import unpack
 from softsensor.store import database
 from softsensor.store.chunks import Chunk, Layout, between, from_chunks
-from softsensor.store.database import unseal
+from softsensor.store.database import ASSETS_CHUNKS, ERA, unseal
 from softsensor.times import NEVER
 
 PIECE = 8 * 2**20  # bytes of chunks that are unpacked at once
+PAGE = 10_000  # and their number
 
 
 class Stored(NamedTuple):
@@ -47,7 +48,7 @@ class Reader:
         """Asset by asset in time order, both ends included, in pieces that are never empty and share one recipe."""
         for name in self.assets(sensor) if asset is None else [asset]:
             after = start
-            while page := self._page(sensor, name, after, end):
+            while after <= end and (page := self._page(sensor, name, after, end)):
                 for number, rows in groupby(page, key=lambda row: row[0]):
                     layout = self._layout(number)
                     if len(found := between(layout, [chunk for _, chunk in rows], start, end)):
@@ -56,28 +57,30 @@ class Reader:
 
     def _page(self, sensor: str, asset: str, start: int, end: int) -> list[tuple[int, Chunk]]:
         """No query stays open between pages, since that would keep the daemon from reusing its log."""
-        query = "SELECT layout, first, last, chunk FROM estimates WHERE engine = ? AND asset = ? AND last >= ?"
+        final = f"ifnull((SELECT min(last) FROM {ASSETS_CHUNKS} AND last >= :end), :end)"
+        query = f"SELECT id, first FROM {ASSETS_CHUNKS} AND last BETWEEN :start AND {final} ORDER BY last LIMIT {PAGE}"
         page, size = [], 0
-        with closing(self._sql(f"{query} ORDER BY last", [sensor, asset, start])) as rows:
-            for number, first, last, sealed in rows:
+        with closing(self._sql(query, {"engine": sensor, "asset": asset, "start": start, "end": end})) as rows:
+            for row, first in rows:
                 if first > end or size > PIECE:
                     break
-                page.append((number, Chunk(asset, first, last, unseal(sealed))))
-                size += len(sealed)
+                for number, last, sealed in self._sql("SELECT layout, last, chunk FROM estimates WHERE id = ?", [row]):
+                    page.append((number, Chunk(asset, first, last, unseal(sealed))))
+                    size += len(sealed)
         return page
 
     def latest(self, sensor: str, asset: str) -> Stored | None:
         """The asset's newest estimate."""
-        query = "SELECT layout, first, last, chunk FROM estimates WHERE engine = ? AND asset = ? ORDER BY last DESC"
-        for number, first, last, sealed in self._sql(f"{query} LIMIT 1", [sensor, asset]).fetchall():
+        query = f"SELECT layout, first, last, chunk FROM {ASSETS_CHUNKS} ORDER BY {ERA} DESC, last DESC LIMIT 1"
+        for number, first, last, sealed in self._sql(query, {"engine": sensor, "asset": asset}).fetchall():
             layout = self._layout(number)
             return Stored(layout.channels, from_chunks(layout, [Chunk(asset, first, last, unseal(sealed))])[-1:])
         return None
 
     def span(self, sensor: str, asset: str) -> tuple[int, int] | None:
         """The times of the oldest and the newest estimate that are still kept."""
-        query = "SELECT min(first), max(last) FROM estimates WHERE engine = ? AND asset = ?"
-        first, last = self._sql(query, [sensor, asset]).fetchone()
+        query = f"SELECT min(first), max(last) FROM {ASSETS_CHUNKS}"
+        first, last = self._sql(query, {"engine": sensor, "asset": asset}).fetchone()
         return None if first is None else (first, last)
 
     def ledger(self, sensor: str, asset: str | None = None, drawn: int | None = None) -> list[Entry]:

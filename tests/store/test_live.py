@@ -1,7 +1,7 @@
 """Estimates go into the store and come back bit for bit, within its retention."""
 
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -38,8 +38,13 @@ def bits(pieces):
     return [column.tolist() if column.dtype == object else (column.dtype, column.tobytes()) for column in columns]
 
 
-def test_history_on_disk_equals_history_in_memory(store, monkeypatch):
-    monkeypatch.setattr(readers, "PIECE", 5000)
+def begin_an_era(store):
+    store._sql("UPDATE estimates SET id = id + (1 << 17) WHERE id = (SELECT max(id) FROM estimates)")
+
+
+@pytest.mark.parametrize(("limit", "low"), [("PIECE", 5000), ("PAGE", 3)])
+def test_history_on_disk_equals_history_in_memory(store, monkeypatch, limit, low):
+    monkeypatch.setattr(readers, limit, low)
     rng, time = np.random.default_rng(1), 0
     stored, in_memory = StoredHistory(store, "y", ["a", "b"]), MemoryHistory(keep=DAY)
     for _ in range(150):
@@ -49,6 +54,8 @@ def test_history_on_disk_equals_history_in_memory(store, monkeypatch):
         in_memory.add(block)
         if rng.random() < 0.3:
             keep(store, stored)
+        if rng.random() < 0.1:
+            begin_an_era(store)
         if rng.random() < 0.7:
             asked = rng.choice(["R0", "R1", "absent"]), *sorted(rng.integers(0, time + 5, 2).tolist())
             assert bits(stored.steps(*asked)) == bits(in_memory.steps(*asked))
@@ -58,6 +65,30 @@ def test_history_on_disk_equals_history_in_memory(store, monkeypatch):
         assert bits([piece.estimates for piece in reader.estimates("y", "R1")]) == bits(everything)
         assert bits([reader.latest("y", "R1").estimates]) == bits([everything[-1][-1:]])
         assert reader.span("y", "R1") == (everything[0].time[0], everything[-1].time[-1])
+
+
+def test_estimates_are_found_after_a_clock_has_gone_back(store):
+    rng, history = np.random.default_rng(1), StoredHistory(store, "y", ["a", "b"])
+    for start in (1000, 2000, 0):
+        history.add(made_up_estimates(rng, 50, start))
+        keep(store, history)
+        begin_an_era(store)
+    times = np.concatenate([piece.estimates.time for piece in store.estimates("y", "R0")]).tolist()
+    assert times == sorted(times) and times[0] < 50 and times[-1] >= 2000
+    assert [len(piece.estimates) for piece in store.estimates("y", "R0", times[0], times[0])] == [1]
+
+
+def test_a_checkpoint_writes_no_more_to_a_full_store_than_to_a_new_one(store):
+    rng, history, pages = np.random.default_rng(1), StoredHistory(store, "y", ["a", "b"]), []
+    assets = np.array([f"R{number}" for number in range(200)], object)
+    for turn in range(100):
+        store._sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        history.add(replace(made_up_estimates(rng, len(assets), 1000 * turn), asset=assets))
+        keep(store, history)
+        pages.append(store._sql("PRAGMA wal_checkpoint").fetchone()[1])
+        if turn % 10 == 9:
+            begin_an_era(store)
+    assert sum(pages[-10:]) < 1.3 * sum(pages[:10])
 
 
 def test_pieces_never_mix_models_with_other_inputs(store):
