@@ -15,6 +15,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from softsensor.formats.decoding import LARGEST_PAYLOAD, Message
+from softsensor.service.window import Window
 from softsensor.settings.services import Mqtt
 from softsensor.times import SECOND
 
@@ -22,7 +23,6 @@ LONGEST_READ = 0.05  # seconds for which one burst of reading may hold the loop
 MOST_WAITING = 2000  # messages read and not yet taken
 MOST_BYTES = 4 * 2**20  # and their size
 WIDEST_WINDOW = 65535  # unacknowledged messages; at Mosquitto's 20, a slow disk makes the broker drop some
-NARROW_WINDOW = 100
 
 
 class Delivery(NamedTuple):
@@ -40,7 +40,7 @@ class Connection:
         self._messages: list[Message] = []
         self._owed: list[int] = []  # the packet ids of those that await an acknowledgement
         self._bytes = 0
-        self._most_owed = 0
+        self.window = Window()
         self.drained = True
         self.closed = asyncio.Event()
         self.client = Client(
@@ -78,12 +78,12 @@ class Connection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         client.on_socket_register_write = lambda *_: self._loop.call_soon(self.write)  # type: ignore[assignment]
         client.on_socket_close = lambda *_: self.close()
-        self._loop.add_reader(self._socket, self._on_readable)
+        self._loop.add_reader(self._socket.fileno(), self._on_readable)
 
     def _on_readable(self) -> None:
         """Reading waits for whoever takes the messages, so that they gather into blocks."""
         assert self._socket
-        self._loop.remove_reader(self._socket)
+        self._loop.remove_reader(self._socket.fileno())
         self._arrival.set()
 
     def _on_message(self, _client: Client, _data: None, message: MQTTMessage) -> None:
@@ -122,10 +122,8 @@ class Connection:
         if self.drained or not self._socket:
             self._arrival.clear()
         if self._socket:
-            self._loop.add_reader(self._socket, self._on_readable)
-        # MQTT 3.1.1 does not say how wide the broker's window is; a narrow one shows as a ceiling on the blocks.
-        self._most_owed = max(self._most_owed, len(owed))
-        stalled = not self.modern and 0 < self._most_owed <= min(2 * len(owed), NARROW_WINDOW)
+            self._loop.add_reader(self._socket.fileno(), self._on_readable)
+        stalled = not self.modern and self.window.taken(len(owed))
         return Delivery(messages, lambda: self._acknowledge(owed), self.drained, stalled)
 
     def _acknowledge(self, owed: list[int]) -> None:
@@ -133,6 +131,7 @@ class Connection:
             for packet in owed:
                 self.client.ack(packet, 1)
             self.write()
+            self.window.acknowledged()
 
     def write(self) -> None:
         if not self.client.want_write():
@@ -141,9 +140,9 @@ class Connection:
         self.client.loop_write()
         self._cork(False)
         if self._socket and self.client.want_write():
-            self._loop.add_writer(self._socket, self.write)
+            self._loop.add_writer(self._socket.fileno(), self.write)
         elif self._socket:
-            self._loop.remove_writer(self._socket)
+            self._loop.remove_writer(self._socket.fileno())
 
     def _cork(self, corked: bool) -> None:
         if self._socket and sys.platform == "linux":
@@ -153,8 +152,8 @@ class Connection:
 
     def close(self) -> None:
         if self._socket:
-            self._loop.remove_reader(self._socket)
-            self._loop.remove_writer(self._socket)
+            self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_writer(self._socket.fileno())
             self._socket.close()
             self._socket = None
         if opened := self.client.socket():

@@ -207,9 +207,18 @@ class Link:
             await wait(connection.closed, min(1, self.settings.keepalive / SECOND / 4))
             connection.read()  # the answer to a ping must be seen while the daemon is busy, too
             connection.client.loop_misc()
+            if connection.window.is_the_limit():
+                self._alarms.sound(
+                    "window",
+                    f"the broker sends only {connection.window.size} messages for each write to our disk, so the rest "
+                    "queue there and may be dropped; raise its max_inflight_messages, or use MQTT 5",
+                )
+            else:
+                self._alarms.clear("window")
 
     def _drop(self) -> None:
         self.online_since = None
+        self._alarms.clear("window")
         if connection := self._connection:
             self._connection = None
             connection.close()

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,8 +14,11 @@ import pytest
 import trustme
 from amqtt.broker import Broker
 
+from softsensor.service import window as windows
 from softsensor.service.connection import Connection
+from softsensor.store.live import Store
 from tests.servers import Mosquitto, fetch, free_port, program, wait_for
+from tests.service.flood import flooding
 from tests.service.rig import Rig, stream
 
 BEFORE, AFTER = list(stream(60)), list(stream(range(60, 120)))
@@ -192,6 +196,31 @@ def test_the_shipped_broker_settings_keep_a_backlog_that_the_defaults_drop(tmp_p
         daemon.until(lambda health: health.messages >= 1000)
         rig.publish([("plant/R0/data", b"the end")])
         assert (daemon.until(lambda health: health.refused).estimates == 1400) == shipped
+
+
+@pytest.mark.parametrize(("spoken", "window", "told"), [("3.1.1", 20, True), ("3.1.1", 1000, False), ("5", 20, False)])
+def test_a_narrow_window_is_named_while_it_is_the_limit(tmp_path, serve, monkeypatch, caplog, spoken, window, told):
+    rig = Rig(tmp_path, serve(Mosquitto, settings=f"max_queued_messages 100000\nmax_inflight_messages {window}"))
+    rig.config["mqtt"]["version"], append = spoken, Store.append
+    monkeypatch.setattr(Store, "append", lambda *given: (time.sleep(0.03), append(*given))[1])
+    monkeypatch.setattr(windows, "PROMPT", 10)  # however busy the machine
+    with rig.daemon() as daemon, flooding(rig.broker) as send:
+        send([("plant/R0/data", b"")] * 2000)
+        daemon.until(lambda health: health.messages == 2000 and not health.problems)
+    assert ("sends only 20 messages" in caplog.text) == ("max_inflight_messages" in caplog.text) == told
+
+
+def test_regular_bursts_are_not_taken_for_a_narrow_window(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(windows, "time", clock)
+    window = windows.Window()
+    for owed, pause, limiting in [(1, 0.001, False), (20, 0.05, False), (20, 0.001, True), (15, 0.001, False)]:
+        for _ in range(100):
+            window.taken(owed)
+            clock.now += 0.005
+            window.acknowledged()
+            clock.now += pause
+        assert window.is_the_limit() == limiting
 
 
 def test_the_daemon_ends_if_the_link_dies(rig, monkeypatch):
