@@ -29,6 +29,7 @@ def run(config: Path) -> None:
     from softsensor.settings.loading import load_settings
 
     gc.freeze()  # modules live for good, so collections need not walk them
+    gc.set_threshold(300, 300)  # paho leaves a cycle behind each message, best collected while it is in the cache
     gc.enable()
 
     async def serve() -> None:
