@@ -40,7 +40,7 @@ class Connection:
         self._messages: list[Message] = []
         self._owed: list[int] = []  # the packet ids of those that await an acknowledgement
         self._bytes = 0
-        self.window = Window()
+        self.window = Window(asked=modern)
         self.drained = True
         self.closed = asyncio.Event()
         self.client = Client(
@@ -123,8 +123,7 @@ class Connection:
             self._arrival.clear()
         if self._socket:
             self._loop.add_reader(self._socket.fileno(), self._on_readable)
-        stalled = not self.modern and self.window.taken(len(owed))
-        return Delivery(messages, lambda: self._acknowledge(owed), self.drained, stalled)
+        return Delivery(messages, lambda: self._acknowledge(owed), self.drained, self.window.taken(len(owed)))
 
     def _acknowledge(self, owed: list[int]) -> None:
         if self._socket:

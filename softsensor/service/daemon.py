@@ -30,7 +30,6 @@ from softsensor.times import SECOND
 log = logging.getLogger(__name__)
 
 # In seconds.
-GATHER = 0.008  # between blocks: longer is cheaper, shorter is prompter
 CHORES, CHECKPOINT, HEARTBEAT = 1, 5, 15
 CATCH_UP = 3  # after connecting, for the broker's queue to arrive before our clock counts
 DRAIN = 5
@@ -162,7 +161,7 @@ class Daemon:
             self._checkpoints.hurry()  # it may free some room
             await asyncio.sleep(CHORES / 2)
             self._wake.set()
-        await asyncio.sleep(0 if more else began + GATHER - time.monotonic())
+        await asyncio.sleep(0 if more else began + self.settings.mqtt.gather / SECOND - time.monotonic())
 
     async def _take_block(self, chores: bool) -> bool:
         """Returns whether the broker has more to give at once."""

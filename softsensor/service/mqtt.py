@@ -211,7 +211,7 @@ class Link:
                 self._alarms.sound(
                     "window",
                     f"the broker sends only {connection.window.size} messages for each write to our disk, so the rest "
-                    "queue there and may be dropped; raise its max_inflight_messages, or use MQTT 5",
+                    "queue there and may be dropped; raise its limit on messages in flight (max_inflight_messages)",
                 )
             else:
                 self._alarms.clear("window")

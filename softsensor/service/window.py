@@ -1,4 +1,4 @@
-"""MQTT 3.1.1 does not say how many messages a broker sends ahead of our acknowledgements, so we watch for a ceiling."""
+"""A broker does not say how many messages it sends ahead of our acknowledgements, so we watch for a ceiling."""
 
 import time
 
@@ -7,7 +7,9 @@ PROMPT = 0.01  # seconds within which a broker that has more to send refills the
 
 
 class Window:
-    def __init__(self) -> None:
+    def __init__(self, asked: bool) -> None:
+        """`asked` says that we asked for a wide one, which MQTT 5 allows and some brokers still cap."""
+        self._narrowest = NARROW.start if asked else 1
         self.size = 0  # the most that we have owed
         self._taken = self._acknowledged = self._judged = time.monotonic()
         self._full_for = 0.0
@@ -18,7 +20,7 @@ class Window:
         if owed == self.size and owed in NARROW and now - self._acknowledged < PROMPT:
             self._full_for += now - self._taken
         self._taken = now
-        return 0 < self.size <= min(2 * owed, NARROW[-1])
+        return self.size >= self._narrowest and (owed == self.size or self.size <= min(2 * owed, NARROW[-1]))
 
     def acknowledged(self) -> None:
         self._acknowledged = time.monotonic()

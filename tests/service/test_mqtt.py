@@ -14,6 +14,7 @@ import pytest
 import trustme
 from amqtt.broker import Broker
 
+from softsensor.service import connection as connections
 from softsensor.service import window as windows
 from softsensor.service.connection import Connection
 from softsensor.store.live import Store
@@ -210,10 +211,23 @@ def test_a_narrow_window_is_named_while_it_is_the_limit(tmp_path, serve, monkeyp
     assert ("sends only 20 messages" in caplog.text) == ("max_inflight_messages" in caplog.text) == told
 
 
+@pytest.mark.parametrize(("window", "sent", "most_blocks"), [(65535, 50, 25), (20, 10_000, 1000)])
+def test_messages_gather_but_a_full_window_does_not_wait(rig, monkeypatch, window, sent, most_blocks):
+    rig.config["mqtt"]["gather"], blocks, append = "1s", [], Store.append
+    monkeypatch.setattr(connections, "WIDEST_WINDOW", window)
+    monkeypatch.setattr(Store, "append", lambda *given: (blocks.append(given[1]), append(*given))[1])
+    with rig.daemon() as daemon, flooding(rig.broker) as send:
+        for _ in range(50):
+            send([("plant/R0/data", b"")] * (sent // 50))
+            time.sleep(0.02)
+        daemon.until(lambda health: health.messages == sent)  # a window a second would outlast its patience
+    assert len(blocks) <= most_blocks
+
+
 def test_regular_bursts_are_not_taken_for_a_narrow_window(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(windows, "time", clock)
-    window = windows.Window()
+    window = windows.Window(asked=False)
     for owed, pause, limiting in [(1, 0.001, False), (20, 0.05, False), (20, 0.001, True), (15, 0.001, False)]:
         for _ in range(100):
             window.taken(owed)
