@@ -59,7 +59,8 @@ def test_an_asset_has_its_value_chart_inputs_scorecard_and_model(live, visit):
     expect(page.locator("#inputs b")).to_have_text([f"{asset.estimate.inputs[name]:#.4g}" for name in INPUTS])
     expect(page.locator("#scorecard")).to_contain_text(f"published{asset.learning.scorecard['published'].rmse:#.4g}")
     expect(page.locator("#chart circle")).to_have_count(len(range(150, 271, 10)))
-    assert page.locator("#chart .band").bounding_box()["width"] > 500
+    # In one step, since the chart may be drawn anew between finding a part of it and measuring that.
+    assert page.evaluate("document.querySelector('#chart .band').getBoundingClientRect().width") > 500
 
     page.get_by_role("button", name="10 min").click()
     expect(page.locator("#chart circle")).to_have_count(27)
