@@ -174,11 +174,11 @@ class Daemon:
                 return False
             self._held = Block(now(), delivery.messages, requests, tick), delivery
         block, delivery = self._held
-        await self.worker(self.plant.journal, block)
+        output = await self.worker(self.plant.take, block)
         self._held = None
         delivery.acknowledge()
         self._alarms.clear("disk", "the disk takes our writes again")
-        self._send(await self.worker(self.plant.feed, block))
+        self._send(output)
         self._messages += len(block.messages)
         if block.requests:
             self._wake.set()

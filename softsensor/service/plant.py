@@ -1,21 +1,22 @@
 """The decoder, the engines and the store together. It has no sockets, and is used from one thread.
 
 The commit order:
-1. `journal`: the block is on disk.
-2. The daemon acknowledges its messages.
-3. `feed`: the engines move on, in memory only. The daemon sends their estimates at once.
-4. `checkpoint`: one transaction stores all that 3 changed and the lines that InfluxDB lacks, and empties the journal.
+1. `take` puts the block in the journal, on disk.
+2. `feed`: the engines move on, in memory only.
+3. The daemon acknowledges the messages and sends the estimates.
+4. `checkpoint`: one transaction stores all that 2 changed and the lines that InfluxDB lacks, and empties the journal.
 
-After a crash before 2 the broker sends the messages again, and the engines drop the copies.
-After one before the end of 4, `recover` repeats 3 under the recorded setup and makes the same estimates.
+After a crash before 3 the broker sends the messages again, and the engines drop the copies.
+After one before the end of 4, `recover` repeats 2 under the recorded setup and makes the same estimates.
 """
 
 import logging
+import sqlite3
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from softsensor.correction.ledger import Entry
-from softsensor.errors import ConfigError
+from softsensor.errors import ConfigError, DataError
 from softsensor.events import Estimates, Event, LabResult
 from softsensor.formats.decoding import Decoded, Decoder, Message
 from softsensor.formats.points import estimate_points
@@ -123,8 +124,14 @@ class Plant:
     def _unsaved_bytes(self) -> int:
         return self._bytes + sum(runner.history.size for runner in self.runners.values())
 
-    def journal(self, block: Block) -> None:
+    def take(self, block: Block) -> Output:
+        """If the disk refuses the block, it can be tried again."""
         self._bytes += self.store.append(block, self._unsaved_bytes)
+        try:
+            return self.feed(block)
+        except sqlite3.OperationalError as error:
+            # The engines are part of the way through the block, and only a recovery puts that right.
+            raise DataError(f"cannot read the store in {self.store.folder}: {error}; mend the disk") from None
 
     def feed(self, block: Block) -> Output:
         self._blocks += 1

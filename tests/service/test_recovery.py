@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks import faults
 from softsensor.engine import SensorEngine
-from softsensor.errors import ConfigError
+from softsensor.errors import ConfigError, DataError
 from softsensor.formats.decoding import Decoder
 from softsensor.service import daemon as daemons
 from softsensor.service.connection import Connection
@@ -40,8 +40,8 @@ def crash(*_, **__):
     ("owner", "step"),
     [
         (Store, "append"),
-        (Connection, "_acknowledge"),
         (Plant, "feed"),
+        (Connection, "_acknowledge"),
         (Outbox, "add"),
         (Writer, "write"),
         (Store, "keep"),
@@ -152,6 +152,22 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_room(rig, monkeypatch
         set_full(False)
         daemon.until(lambda health: health.estimates == 600 and not health.problems)
     assert rig.stored() == rig.undisturbed(MESSAGES)
+
+
+def test_a_read_that_fails_inside_a_block_ends_the_daemon_and_loses_nothing(rig, monkeypatch):
+    def unreadable(*_):
+        error = sqlite3.OperationalError("disk I/O error")
+        error.sqlite_errorcode = sqlite3.SQLITE_IOERR_READ
+        raise error
+
+    with monkeypatch.context() as patch, pytest.raises(DataError, match="cannot read"), rig.daemon() as daemon:
+        patch.setattr(Store, "ledger", unreadable)
+        rig.publish(PARTS[0])
+        daemon.until(lambda health: "disk" in health.problems)
+    with rig.daemon() as daemon:
+        rig.publish([("plant/R0/data", b"the end")])
+        daemon.until(lambda health: "malformed" in health.refused)
+    assert rig.stored() == rig.undisturbed(PARTS[0])
 
 
 def overwrite(path):
