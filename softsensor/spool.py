@@ -118,6 +118,11 @@ def _compressed(frame: pl.DataFrame) -> tuple[Any, ...]:
     return pl.read_ipc_stream, (frame.write_ipc_stream(None, compression="lz4").getvalue(),)
 
 
+def detached(cells: pl.Series) -> pl.Series:
+    """Texts that were picked from a block point into it, and would keep all of it in memory."""
+    return cells + "" if cells.dtype == pl.String else cells
+
+
 def size_of(block: Any) -> int:
     if isinstance(block, pl.DataFrame):
         texts = len(block) * sum(isinstance(kind, pl.String) for kind in block.dtypes)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from softsensor.arrays import Ints
 from softsensor.errors import DataError
@@ -15,7 +16,7 @@ from softsensor.formats.tables.sheets import counted
 from softsensor.formats.tables.table import Table
 from softsensor.settings.files import Files
 from softsensor.settings.sensor import Sensor
-from softsensor.spool import Spool, windows
+from softsensor.spool import Spool, detached, windows
 from softsensor.times import NEVER, format_duration
 from softsensor.wording import listed
 
@@ -115,7 +116,7 @@ def _drawn(results: pl.DataFrame) -> Ints:
 def _changes(results: pl.DataFrame) -> pl.DataFrame:
     """Those that differ from the one before."""
     changed = (pl.col("value").diff() != 0).over("asset", "batch").fill_null(True)
-    return results.sort("drawn", maintain_order=True).filter(changed)
+    return results.sort("drawn", maintain_order=True).filter(changed).map_columns(cs.string(), detached)
 
 
 def _assets(table: Table, results: pl.DataFrame, owners: Owners, files: Files) -> pl.Series:

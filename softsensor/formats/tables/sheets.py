@@ -14,7 +14,7 @@ import polars as pl
 
 from softsensor.arrays import Bools, Ints
 from softsensor.errors import DataError
-from softsensor.spool import Spool
+from softsensor.spool import Spool, detached
 
 Notes = list[tuple[str, str]]  # (sheet, note)
 
@@ -53,7 +53,7 @@ class Page:
         if rows.dtype == bool and rows.all():
             return self
         index = pl.Series(np.flatnonzero(rows) if rows.dtype == bool else rows)
-        columns = {name: _detached(cells.gather(index)) for name, cells in self.columns.items()}
+        columns = {name: detached(cells.gather(index)) for name, cells in self.columns.items()}
         return replace(self, columns=columns, rows=self.rows[rows], time=self.time[rows])
 
     @classmethod
@@ -141,7 +141,7 @@ class Sheet:
         if len(self.pages) == 1:
             return next(iter(self))
         most = max(SAMPLE // max(len(self.pages), 1), 2)
-        samples = [[_detached(spread(cells, most)) for cells in page.columns.values()] for page in self]
+        samples = [[detached(spread(cells, most)) for cells in page.columns.values()] for page in self]
         columns = map(pl.concat, zip(*samples or [[pl.Series(dtype=pl.String)] * len(self.columns)], strict=True))
         return Page(self, dict(zip(self.columns, columns, strict=True)), *np.empty((2, 0), np.int64))
 
@@ -183,11 +183,6 @@ def page_rows(width: int) -> int:
 def spread(cells: pl.Series, most: int = SAMPLE) -> pl.Series:
     cells = cells.drop_nulls() if cells.has_nulls() else cells
     return cells if len(cells) <= most else cells.gather_every(len(cells) // most + 1)
-
-
-def _detached(cells: pl.Series) -> pl.Series:
-    """Picked texts point into their page, and would keep all of it in memory."""
-    return cells + "" if cells.dtype == pl.String else cells
 
 
 def as_text(cells: pl.Series) -> pl.Series:

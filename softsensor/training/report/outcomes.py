@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from softsensor.arrays import Floats, Ints
 from softsensor.backtest import Backtest
 from softsensor.correction.scoring import Score, score
 from softsensor.settings.models import PlsDa
 from softsensor.settings.sensor import Sensor
+from softsensor.spool import detached
 
 if TYPE_CHECKING:
     from softsensor.training.train import Training
@@ -102,8 +104,8 @@ def of_replay(sensor: Sensor, backtest: Backtest) -> Outcomes:
     at_an_end = (batch.ne_missing(batch.shift(1)) | batch.ne_missing(batch.shift(-1))).over("asset")
     for frame in map(_plain, backtest.frames):
         own = slice(*times.searchsorted([frame[0, "time"], frame[-1, "time"] + 1])) if len(frame) else slice(0)
-        found.append(drawn[own].join(frame, ["asset", "time"]))
-        ends = pl.concat([ends, frame["asset", "batch", "time"]]).filter(at_an_end)
+        found.append(drawn[own].join(frame, ["asset", "time"]).map_columns(cs.string(), detached))
+        ends = pl.concat([ends, frame["asset", "batch", "time"]]).filter(at_an_end).map_columns(cs.string(), detached)
     runs = _runs(ends.sort("asset", maintain_order=True).with_columns(run=pl.struct("asset", "batch").rle_id()))
     results = pl.concat(found).sort("time")
     results = results.join_asof(runs, left_on="time", right_on="first", by="asset", check_sortedness=False)
@@ -126,7 +128,7 @@ def _outline(rows: pl.DataFrame) -> pl.DataFrame:
     marks = [time, *map(pl.col, ("value", "raw", "lower", "upper")), pl.col("status").rank("dense")]
     picks = pl.col("index").gather(pl.concat([end for mark in marks for end in (mark.arg_min(), mark.arg_max())]))
     slices = rows.group_by("run", slice=(time - first) * SLICES // (last - first + 1)).agg(picks)
-    return rows.filter(pl.col("index").is_in(slices["index"].explode().implode()))
+    return rows.filter(pl.col("index").is_in(slices["index"].explode().implode())).map_columns(cs.string(), detached)
 
 
 def _marked(results: pl.DataFrame) -> pl.DataFrame:
