@@ -27,9 +27,8 @@ WIDEST_WINDOW = 65535  # unacknowledged messages; at Mosquitto's 20, a slow disk
 
 class Delivery(NamedTuple):
     messages: list[Message]
-    acknowledge: Callable[[], None] = lambda: None
+    acknowledge: Callable[[], bool] = lambda: False  # returns whether the broker may have been waiting for it
     drained: bool = True  # nothing more was there to read
-    stalled: bool = False  # the broker may be unable to send more until these are acknowledged
 
 
 class Connection:
@@ -123,14 +122,24 @@ class Connection:
             self._arrival.clear()
         if self._socket:
             self._loop.add_reader(self._socket.fileno(), self._on_readable)
-        return Delivery(messages, lambda: self._acknowledge(owed), self.drained, self.window.taken(len(owed)))
+        self.window.taken(len(owed))
+        return Delivery(messages, lambda: self._acknowledge(owed), self.drained)
 
-    def _acknowledge(self, owed: list[int]) -> None:
+    def _acknowledge(self, owed: list[int]) -> bool:
+        self.read()
         if self._socket:
             for packet in owed:
                 self.client.ack(packet, 1)
             self.write()
-            self.window.acknowledged()
+        return self.window.acknowledged(since=len(self._owed))
+
+    async def refill(self) -> None:
+        """Over a network the next window comes in parts, and each would take a commit of its own."""
+        pause = 0.0
+        while self.window.is_refilling(len(self._owed)):
+            await asyncio.sleep(pause)
+            self.read()
+            pause = 0.001
 
     def write(self) -> None:
         if not self.client.want_write():

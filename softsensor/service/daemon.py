@@ -176,13 +176,15 @@ class Daemon:
         block, delivery = self._held
         output = await self.worker(self.plant.take, block)
         self._held = None
-        delivery.acknowledge()
+        stalled = delivery.acknowledge()
         self._alarms.clear("disk", "the disk takes our writes again")
         self._send(output)
         self._messages += len(block.messages)
         if block.requests:
             self._wake.set()
-        return delivery.stalled or not delivery.drained
+        if stalled and delivery.drained:
+            await self._link.refill()
+        return stalled or not delivery.drained
 
     def _tick(self) -> Tick | None:
         """While messages may be held up on their way to us, our clock must close no step."""

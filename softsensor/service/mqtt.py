@@ -88,6 +88,10 @@ class Link:
         self._arrival.clear()
         return self._connection.take() if self._connection else Delivery([])
 
+    async def refill(self) -> None:
+        if self._connection:
+            await self._connection.refill()
+
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """At most once: nothing is kept for a broker that is away or not reading."""
         if not (self.online and self._connection):

@@ -9,21 +9,28 @@ PROMPT = 0.01  # seconds within which a broker that has more to send refills the
 class Window:
     def __init__(self, asked: bool) -> None:
         """`asked` says that we asked for a wide one, which MQTT 5 allows and some brokers still cap."""
-        self._narrowest = NARROW.start if asked else 1
         self.size = 0  # the most that we have owed
-        self._taken = self._acknowledged = self._judged = time.monotonic()
+        self._narrowest = NARROW.start if asked else 1
+        self._block = 0
+        self._prompt = False
+        self._acknowledged = self._judged = time.monotonic()
         self._full_for = 0.0
 
-    def taken(self, owed: int) -> bool:
-        """Note a block. Returns whether the broker may be unable to send more until it is acknowledged."""
-        now, self.size = time.monotonic(), max(self.size, owed)
-        if owed == self.size and owed in NARROW and now - self._acknowledged < PROMPT:
-            self._full_for += now - self._taken
-        self._taken = now
-        return self.size >= self._narrowest and (owed == self.size or self.size <= min(2 * owed, NARROW[-1]))
+    def taken(self, block: int) -> None:
+        self._block, self._prompt = block, time.monotonic() - self._acknowledged < PROMPT
 
-    def acknowledged(self) -> None:
-        self._acknowledged = time.monotonic()
+    def acknowledged(self, since: int) -> bool:
+        """`since` messages have come after the block. Returns whether the broker may have been unable to send more."""
+        now, owed = time.monotonic(), self._block + since
+        self.size = max(self.size, owed)
+        if owed == self.size and owed in NARROW and self._prompt:
+            self._full_for += now - self._acknowledged
+        self._acknowledged = now
+        return owed == self.size >= self._narrowest
+
+    def is_refilling(self, come: int) -> bool:
+        """Whether the last block was a whole window, and part of the next may still be on its way."""
+        return come < self._block == self.size and time.monotonic() - self._acknowledged < PROMPT
 
     def is_the_limit(self) -> bool:
         """Whether one full window has followed another for most of the time since the last call."""

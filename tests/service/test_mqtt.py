@@ -224,17 +224,26 @@ def test_messages_gather_but_a_full_window_does_not_wait(rig, monkeypatch, windo
     assert len(blocks) <= most_blocks
 
 
-def test_regular_bursts_are_not_taken_for_a_narrow_window(monkeypatch):
+@pytest.mark.parametrize(
+    ("blocks", "pause", "limiting"),
+    [
+        ([(20, 0)], 0.001, True),
+        ([(1, 19), (19, 1)], 0.001, True),  # as TCP cuts it over a network
+        ([(20, 0)], 0.05, False),  # a gateway's regular bursts
+        ([(1, 0)], 0.001, False),
+        ([(8, 6), (8, 6), (8, 7), (8, 6)], 0.002, False),
+    ],
+)
+def test_a_full_window_is_told_from_a_steady_stream(monkeypatch, blocks, pause, limiting):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(windows, "time", clock)
     window = windows.Window(asked=False)
-    for owed, pause, limiting in [(1, 0.001, False), (20, 0.05, False), (20, 0.001, True), (15, 0.001, False)]:
-        for _ in range(100):
-            window.taken(owed)
-            clock.now += 0.005
-            window.acknowledged()
-            clock.now += pause
-        assert window.is_the_limit() == limiting
+    for block, since in blocks * 100:
+        window.taken(block)
+        clock.now += 0.005
+        window.acknowledged(since)
+        clock.now += pause
+    assert window.is_the_limit() == limiting
 
 
 def test_the_daemon_ends_if_the_link_dies(rig, monkeypatch):
