@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from softsensor.arrays import Bools, Floats, Ints
+from softsensor.arrays import Bools, Floats, Ints, kernel
 from softsensor.errors import DataError
 from softsensor.events import Readings
 from softsensor.formats.tables.places import SILENT, Coded, Places, Turns, check_one_series
@@ -106,11 +106,8 @@ class _Merger:
             yield Readings(at, names[0], values, names[1], starts, at, np.ones(len(at), bool))
 
     def _fill(self, values: Floats, starts: Ints, rows: _Rows, slots: Ints) -> None:
-        cells, given = values.reshape(-1), rows.values
-        at, said = slots[:, None] * self._width + self._channels[rows.part], ~np.isnan(given)
-        fresh = said & np.isnan(cells[at])
-        cells[at[fresh][::-1]] = given[fresh][::-1]  # backwards, so that the first is written last
-        if len(conflicts := rows.row[(said & (cells[at] != given)).any(axis=1)]):
+        given = np.require(rows.values, requirements=["C", "W"])
+        if len(conflicts := rows.row[_first_stands(values, slots, self._channels[rows.part], given)]):
             count, first = self._conflicts.get(rows.part, (0, conflicts[0]))
             self._conflicts[rows.part] = count + len(conflicts), min(first, conflicts.min())
         if rows.start is not None:
@@ -133,3 +130,16 @@ class _Merger:
                 f"an earlier time comes again with other values in {counted(count, 'row')}, from row {first}; "
                 "the first value stands"
             )
+
+
+@kernel
+def _first_stands(values: Floats, slots: Ints, channels: Ints, given: Floats) -> Bools:
+    """Fills the cells that are still empty, and marks the rows that disagree with the others."""
+    conflicts = np.zeros(len(slots), np.bool_)
+    for i, slot in enumerate(slots):
+        for j, channel in enumerate(channels):
+            if np.isnan(values[slot, channel]):
+                values[slot, channel] = given[i, j]
+            elif not np.isnan(given[i, j]) and given[i, j] != values[slot, channel]:
+                conflicts[i] = True
+    return conflicts

@@ -1,6 +1,6 @@
 """Writes a table in the format that its file's name asks for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -10,6 +10,7 @@ import polars.selectors as cs
 
 from softsensor.spool import temporary_folder
 
+ROWS = 250_000  # written at once, since small writes cost more for each row
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
@@ -20,10 +21,10 @@ def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | Path) 
     """
     path, pieces = Path(path), [table] if isinstance(table, pl.DataFrame) else table
     blank, whole = pl.DataFrame(), True
-    for frame in map(_typed, pieces):
+    for frame in map(_typed, _gathered(pieces)):
         blank = pl.concat([blank, frame.clear()], how="diagonal")
         whole = whole and all((column.dt.nanosecond() == 0).all() for column in frame.select(cs.datetime()))
-    frames = (pl.concat([blank, frame], how="diagonal") for frame in map(_typed, pieces))
+    frames = (pl.concat([blank, frame], how="diagonal") for frame in map(_typed, _gathered(pieces)))
     with path.open("wb") as file:
         if path.suffix.lower() == ".parquet":
             _write_parquet(frames, file)
@@ -38,6 +39,17 @@ def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | Path) 
                 separator="\t" if path.suffix.lower() == ".tsv" else ",",
                 datetime_format="%Y-%m-%dT%H:%M:%SZ" if whole else "%Y-%m-%dT%H:%M:%S%.3fZ",
             )
+
+
+def _gathered(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    waiting, rows = list[pl.DataFrame](), 0
+    for piece in pieces:
+        if rows >= ROWS:
+            yield pl.concat(waiting, how="diagonal")
+            waiting, rows = [], 0
+        waiting.append(piece)
+        rows += len(piece)
+    yield pl.concat(waiting, how="diagonal")
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -58,5 +70,6 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _as_text(column: pl.Series) -> pl.Series:
     """A spreadsheet would run text such as `=cmd()`; after an apostrophe it stays text. Empty text is an empty cell."""
-    formulas = column.unique().str.contains(FORMULA).any()
-    return (column.str.replace(FORMULA, "'$0") if formulas else column).set(column == "", None)
+    spelled = column.unique()
+    column = column.str.replace(FORMULA, "'$0") if spelled.str.contains(FORMULA).any() else column
+    return column.set(column == "", None) if "" in spelled else column

@@ -3,7 +3,7 @@ import csv
 import polars as pl
 import pytest
 
-from softsensor.formats.tables import write_table
+from softsensor.formats.tables import write_table, writing
 from tests.formats.tables.reading import read, utc
 
 TIME = utc(2024, 1, 1)
@@ -28,7 +28,8 @@ def test_what_is_written_reads_back(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
-def test_pieces_are_written_as_their_whole(tmp_path, name):
+def test_pieces_are_written_as_their_whole(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(writing, "ROWS", 1)
     pieces = [pl.DataFrame({"time": [TIME], "a": [1.5]}), pl.DataFrame({"time": [TIME + 1], "b": ["=x"]})]
     write_table(pieces, tmp_path / name)
     write_table(pl.concat(pieces, how="diagonal"), whole := tmp_path / f"whole {name}")
