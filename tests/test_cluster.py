@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 
 import softsensor
+from softsensor import spool
 from softsensor.errors import UserError
 from softsensor_sim import simulate
 from tests.servers import free_port, wait_for
@@ -25,7 +26,8 @@ def cluster():
         yield cluster
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_numbers_of_a_local_run(cluster, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_numbers_of_a_local_run(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "ROOM", 0)  # as for a long history, which the workers cannot read from our files
     history, fleet = simulate("penicillin", batches=3, hours=100), simulate("penicillin", batches=16, seed=2)
     data, lab = (table.with_columns(asset=pl.col("batch")) for table in (fleet.data, fleet.lab))
     sensors = {"penicillin": SENSOR | {"model": "rpls"}, "biomass": SENSOR | {"model": TUNED}}

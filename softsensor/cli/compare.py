@@ -3,12 +3,7 @@ from pathlib import Path
 import click
 
 from softsensor import api
-from softsensor.cli.shared import (
-    echo_notes,
-    echo_table,
-    figure,
-    recorded_data,
-)
+from softsensor.cli.shared import echo_notes, echo_table, figure, recorded_data
 from softsensor.correction.scoring import Score
 from softsensor.sources import Span, read
 from softsensor.training.compare import KINDS, Ranking, rank

@@ -4,13 +4,7 @@ import click
 
 from softsensor import api
 from softsensor.backtest import Backtest
-from softsensor.cli.shared import (
-    echo_notes,
-    echo_scores,
-    recorded_data,
-    report_option,
-    scheduler_option,
-)
+from softsensor.cli.shared import echo_notes, echo_scores, recorded_data, report_option, scheduler_option
 from softsensor.errors import DataError
 from softsensor.events import STATUSES
 from softsensor.formats.tables import write_table

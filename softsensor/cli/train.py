@@ -4,13 +4,7 @@ from pathlib import Path
 import click
 
 from softsensor import api
-from softsensor.cli.shared import (
-    echo_notes,
-    echo_scores,
-    recorded_data,
-    report_option,
-    scheduler_option,
-)
+from softsensor.cli.shared import echo_notes, echo_scores, recorded_data, report_option, scheduler_option
 from softsensor.training import report
 
 
