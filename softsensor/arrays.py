@@ -49,6 +49,11 @@ def all_finite(values: Floats) -> bool:
     return finite
 
 
+def places(slots: Ints, times: Ints) -> Records:
+    """Keys that sort by asset and then by time: complex numbers, which go by their real part first."""
+    return slots + 1j * times
+
+
 def by_asset(slots: Ints) -> Iterator[tuple[int, Ints]]:
     """Each slot, with its rows in their order."""
     order = slots.argsort(kind="stable")

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from softsensor.arrays import Ints
+from softsensor.arrays import Records
 from softsensor.errors import UserError
 
 Block = TypeVar("Block")
@@ -130,7 +130,7 @@ def size_of(block: Any) -> int:
     return sum(map(size_of, vars(block).values())) if is_dataclass(block) else getattr(block, "nbytes", 0)
 
 
-def windows(blocks: Iterable[Block], key: Callable[[Block], Ints]) -> Iterator[list[Block]]:
+def windows(blocks: Iterable[Block], key: Callable[[Block], Records]) -> Iterator[list[Block]]:
     """The blocks' rows, dealt into ranges of the key that each fit in memory, the lowest first.
 
     `blocks` is gone through twice. Within a window the rows keep their order, and equal keys share a window.
@@ -149,7 +149,7 @@ def windows(blocks: Iterable[Block], key: Callable[[Block], Ints]) -> Iterator[l
             yield pieces
 
 
-def _cuts(blocks: Iterable[Block], key: Callable[[Block], Ints]) -> Ints:
+def _cuts(blocks: Iterable[Block], key: Callable[[Block], Records]) -> Records:
     """Every so many bytes, a row lends its key as a mark."""
     marks, spacing, passed = [np.empty(0, np.int64)], WINDOW / MARKS, 0
     for block in blocks:
@@ -162,7 +162,7 @@ def _cuts(blocks: Iterable[Block], key: Callable[[Block], Ints]) -> Ints:
 
 
 def in_order(
-    blocks: Sequence[Block], key: Callable[[Block], Ints], arrange: Callable[[list[Block]], Block]
+    blocks: Sequence[Block], key: Callable[[Block], Records], arrange: Callable[[list[Block]], Block]
 ) -> Spool[Block]:
     """Sorts by `key`. `arrange` joins the pieces of one window and sorts them."""
     last = np.empty(0, np.int64)

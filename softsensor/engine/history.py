@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from softsensor.arrays import Ints, Texts, by_asset
+from softsensor.arrays import Ints, Texts, by_asset, places
 from softsensor.correction.ledger import Entry
 from softsensor.events import Estimates, LabResult
 from softsensor.times import NEVER
@@ -96,12 +96,11 @@ class SampledHistory(MemoryHistory):
         super().__init__(keep=-NEVER)
         self._reach = reach
         self._slots, slots = numbered(np.array([result.asset for result in lab], object))
-        # Complex numbers sort by their real part first, so one search serves all assets.
-        self._draws = np.sort(np.append(slots + 1j * np.array([result.drawn for result in lab]), len(lab)))
+        self._draws = np.sort(np.append(places(slots, np.array([result.drawn for result in lab])), len(lab)))
 
     def add(self, estimates: Estimates) -> None:
-        slots = np.fromiter(map(self._slots.get, estimates.asset.tolist(), repeat(-1)), float, len(estimates))
-        upcoming = self._draws.searchsorted(slots + 1j * estimates.time)
+        slots = np.fromiter(map(self._slots.get, estimates.asset.tolist(), repeat(-1)), np.int64, len(estimates))
+        upcoming = self._draws.searchsorted(places(slots, estimates.time))
         draws = self._draws[upcoming]
         rows = ((draws.real == slots) & (draws.imag - estimates.time < self._reach)).nonzero()[0]
         if last_before := dict(zip(upcoming[rows].tolist(), rows.tolist(), strict=True)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softsensor.arrays import Bools, Floats, Ints, Records
+from softsensor.arrays import Bools, Floats, Ints, Records, places
 from softsensor.errors import DataError
 from softsensor.events import LabResult, Recording
 from softsensor.models.contract import Model
@@ -21,7 +21,7 @@ from softsensor.signals.stepping import START_UNSEEN
 from softsensor.spool import Spool
 from softsensor.times import format_time
 from softsensor.training.limits import SAMPLE_VALUES, Measured, learn_limits, learn_rates, learn_starts
-from softsensor.training.runs import Draws, Runs, Timeline, place, rows_at
+from softsensor.training.runs import Draws, Runs, Timeline, rows_at
 from softsensor.training.samples import Samples
 from softsensor.wording import listed
 
@@ -145,16 +145,17 @@ class Paired:
             self._checked.append(block)
             rows, channels = np.nonzero(faults)
             np.add.at(self.faults, (channels, faults[rows, channels]), 1)
-            places, so_far = place(steps.slot, steps.time), hours + np.cumsum(block.elapsed)
-            own = drawn[slice(*drawn.searchsorted([places[0], places[-1] + reach]))]
-            at = np.unique(places.searchsorted(own, "right") - 1)
+            keys, so_far = places(steps.slot, steps.time), hours + np.cumsum(block.elapsed)
+            own = drawn[slice(*drawn.searchsorted([keys[0], places(steps.slot[-1], steps.time[-1] + reach)]))]
+            at = np.unique(keys.searchsorted(own, "right") - 1)
             own_steps = steps.slot[at], steps.time[at], steps.batch[at], steps.batch_start[at]
             near.append(Draws(count + at, self.runs.of(count + at), *own_steps, block.age[at], so_far[at], faults[at]))
-            count, hours = count + len(places), so_far[-1]
+            count, hours = count + len(keys), so_far[-1]
         return Draws.join(near)
 
-    def _places(self, lab: Sequence[LabResult]) -> Ints:
-        return place(*np.array([(self.assets.get(one.asset, -1), one.drawn) for one in lab], np.int64).reshape(-1, 2).T)
+    def _places(self, lab: Sequence[LabResult]) -> Records:
+        slots = np.array([self.assets.get(result.asset, -1) for result in lab])
+        return places(slots, np.array([result.drawn for result in lab]))
 
     def _note_faults(self) -> None:
         for fault in (FROZEN, SPIKE, WILD):
@@ -184,7 +185,7 @@ class Paired:
 
     def _pair(self, near: Draws, lab: list[LabResult], notes: list[str]) -> tuple[Draws, list[LabResult]]:
         results = list({(result.asset, result.drawn, result.value): result for result in reversed(lab)}.values())
-        rows = place(near.slot, near.time).searchsorted(self._places(results), "right") - 1
+        rows = places(near.slot, near.time).searchsorted(self._places(results), "right") - 1
         paired, unpaired, reach = [], Counter[str](), self.sensor.pairing_reach(self.pause)
         for at, result in zip(rows.tolist(), results, strict=True):
             if result.asset not in self.assets:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softsensor.arrays import Floats, Ints, Records
+from softsensor.arrays import Floats, Ints, Records, places
 from softsensor.engine.history import numbered
 from softsensor.events import Columns, Readings, Recording
 from softsensor.settings.sensor import Sensor
@@ -59,7 +59,7 @@ class Timeline:
         self.batch_names: dict[int, str] = {}
         self.idle = 0  # steps at which `running` was false
         self._size = min(BLOCK, BLOCK_VALUES // len(recording.channels) + 1)
-        self._blocks = in_order(recording.blocks, lambda rows: place(self._slots(rows), rows.time), self._arranged)
+        self._blocks = in_order(recording.blocks, lambda rows: places(self._slots(rows), rows.time), self._arranged)
 
     def _slots(self, readings: Readings) -> Ints:
         names, own = numbered(readings.asset)
@@ -104,8 +104,3 @@ def rows_at(blocks: Iterable[Records], numbers: Ints) -> Records:
         if (start := start + len(block)) > numbers.max(initial=0):
             break
     return np.concatenate(found)
-
-
-def place(slots: Ints, times: Ints) -> Ints:
-    """One number that sorts by asset and then by time."""
-    return (slots << 45) + times

@@ -40,7 +40,7 @@ def read_tables(
     labs = {_identity(source): source for source in expand(lab)}
     sources = {_identity(source): source for source in expand(data)}
     tables: list[Table] = []
-    undecided = []
+    undecided, chosen = [], None if explore else wanted
     for identity, source in (sources | labs).items():
         try:
             sheets = open_sheets(source, clock.files, notes)
@@ -66,14 +66,14 @@ def read_tables(
                 tables.append(layout.untimed())
             else:
                 try:
-                    tables += layout.tables(None if explore else wanted)
+                    tables += layout.tables(chosen)
                 except OrderUnknown:
                     undecided.append(layout)
                 except NoTable as error:
                     if needed or len(sources) == 1:
                         raise
                     notes.append(("", f"passed over: {error}"))
-    return tables + [table for layout in undecided for table in layout.tables(None if explore else wanted)]
+    return tables + [table for layout in undecided for table in layout.tables(chosen)]
 
 
 def _identity(source: Source) -> object:
